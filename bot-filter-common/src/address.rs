@@ -1,0 +1,107 @@
+//! Source addresses as the kernel programs handle them: integers in host byte order.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::sieve::Sieve;
+
+/// Loopback, RFC 1918, link-local and shared address space, as (first address, prefix length).
+pub const LOCAL_V4: [(u32, u8); 6] = [
+    (0x0a00_0000, 8),
+    (0x6440_0000, 10),
+    (0x7f00_0000, 8),
+    (0xa9fe_0000, 16),
+    (0xac10_0000, 12),
+    (0xc0a8_0000, 16),
+];
+
+/// The reserved block that holds loopback, then unique local and link-local, by their top 64 bits.
+pub const LOCAL_V6: [(u64, u8); 3] = [(0, 64), (0xfc00 << 48, 7), (0xfe80 << 48, 10)];
+
+pub trait Address: Copy {
+    /// The address in network byte order, as an LPM trie wants it.
+    type Octets: Pod;
+    /// The index of this family in every table that has one part for each.
+    const FAMILY: usize;
+    const BITS: u32;
+    /// The prefix length that one subscriber usually holds.
+    const HOST_BITS: u8;
+    const TRUSTED: Sieve;
+    const BANNED: Sieve;
+
+    /// The first 64 bits, left-aligned.
+    fn top(self) -> u64;
+    fn octets(self) -> Self::Octets;
+    fn is_local(self) -> bool;
+}
+
+#[derive(Clone, Copy)]
+pub struct V4(pub u32);
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct V6 {
+    pub high: u64,
+    pub low: u64,
+}
+
+impl Address for V4 {
+    type Octets = u32;
+    const FAMILY: usize = 0;
+    const BITS: u32 = 32;
+    const HOST_BITS: u8 = 32;
+    const TRUSTED: Sieve = Sieve::trusted(18, 0);
+    const BANNED: Sieve = Sieve::banned(21, 0);
+
+    #[inline]
+    fn top(self) -> u64 {
+        u64::from(self.0) << 32
+    }
+
+    #[inline]
+    fn octets(self) -> u32 {
+        self.0.to_be()
+    }
+
+    #[inline]
+    fn is_local(self) -> bool {
+        LOCAL_V4
+            .iter()
+            .any(|&(first, length)| (self.0 ^ first) >> (32 - length) == 0)
+    }
+}
+
+impl Address for V6 {
+    type Octets = [u64; 2];
+    const FAMILY: usize = 1;
+    const BITS: u32 = 128;
+    const HOST_BITS: u8 = 64;
+    const TRUSTED: Sieve = Sieve::trusted(32, 1);
+    const BANNED: Sieve = Sieve::banned(40, 1);
+
+    #[inline]
+    fn top(self) -> u64 {
+        self.high
+    }
+
+    #[inline]
+    fn octets(self) -> [u64; 2] {
+        [self.high.to_be(), self.low.to_be()]
+    }
+
+    #[inline]
+    fn is_local(self) -> bool {
+        LOCAL_V6
+            .iter()
+            .any(|&(first, length)| (self.high ^ first) >> (64 - length) == 0)
+    }
+}
+
+impl From<u128> for V6 {
+    #[expect(clippy::cast_possible_truncation, reason = "takes the low half")]
+    fn from(address: u128) -> Self {
+        Self {
+            high: (address >> 64) as u64,
+            low: address as u64,
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Addresses and prefixes as people write them.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use anyhow::{Context, Result};
+use bot_filter_common::address::{LOCAL_V4, LOCAL_V6};
+use ipnet::IpNet;
+
+/// Reads an address that may have brackets, a port or a zone. A mapped address becomes IPv4.
+pub fn address(text: &str) -> Option<IpAddr> {
+    let text = text.trim();
+    let parsed = text.parse().ok().or_else(|| {
+        if let Ok(socket) = text.parse::<SocketAddr>() {
+            return Some(socket.ip());
+        }
+        let bare = match text.strip_prefix('[') {
+            Some(rest) => rest.split_once(']')?.0,
+            None => text,
+        };
+        bare.split('%').next()?.parse().ok()
+    });
+    parsed.map(|address| address.to_canonical())
+}
+
+/// Reads a prefix or a single address. Host bits are cleared, and a mapped prefix becomes IPv4.
+pub fn prefix(text: &str) -> Option<IpNet> {
+    let Some((network, length)) = text.trim().split_once('/') else {
+        return address(text).map(IpNet::from);
+    };
+    let (network, length): (IpAddr, u8) = (network.parse().ok()?, length.parse().ok()?);
+    let prefix = match network.to_canonical() {
+        mapped @ IpAddr::V4(_) if network.is_ipv6() => IpNet::new(mapped, length.checked_sub(96)?),
+        _ => IpNet::new(network, length),
+    };
+    Some(prefix.ok()?.trunc())
+}
+
+pub fn parse_prefix(text: &str) -> Result<IpNet> {
+    prefix(text).with_context(|| {
+        format!("{text:?} is not an address or prefix; write one like 192.0.2.0/24 or 2001:db8::1")
+    })
+}
+
+/// The ranges that never belong to a client on the internet.
+pub fn local_prefixes() -> impl Iterator<Item = IpNet> {
+    let v4 = LOCAL_V4.map(|(first, length)| (Ipv4Addr::from(first).into(), length));
+    let v6 = LOCAL_V6.map(|(top, length)| (Ipv6Addr::from(u128::from(top) << 64).into(), length));
+    (v4.into_iter().chain(v6)).map(|(first, length)| IpNet::new_assert(first, length))
+}
+
+/// Wider than any crawler's range, and than anything that is safe to ban.
+pub fn is_too_wide(prefix: &IpNet) -> bool {
+    prefix.prefix_len() < if prefix.addr().is_ipv4() { 8 } else { 20 }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pasted_addresses_are_read() {
+        for (text, expected) in [
+            (" 192.0.2.5 ", "192.0.2.5"),
+            ("192.0.2.5:443", "192.0.2.5"),
+            ("[192.0.2.5]", "192.0.2.5"),
+            ("::FFFF:192.0.2.5", "192.0.2.5"),
+            ("[::ffff:c000:205]:80", "192.0.2.5"),
+            ("[2001:DB8::1]", "2001:db8::1"),
+            ("[fe80::1%eth0]:80", "fe80::1"),
+        ] {
+            assert_eq!(address(text), expected.parse().ok(), "{text}");
+        }
+        for text in ["", "192.0.2", "192.0.2.256", "192.0.02.5", "example.com"] {
+            assert_eq!(address(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn prefixes_are_canonical() {
+        assert_eq!(prefix("192.0.2.9/24"), "192.0.2.0/24".parse().ok());
+        assert_eq!(prefix("::ffff:192.0.2.0/120"), "192.0.2.0/24".parse().ok());
+        assert_eq!(prefix("::ffff:192.0.2.0/64"), None);
+        assert_eq!(prefix("192.0.2.0/33"), None);
+    }
+}

@@ -1,0 +1,199 @@
+//! The operator's choices for packets, and the tables that follow from them and the lists.
+
+use std::{fmt, ops::RangeInclusive, str::FromStr, sync::Arc};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+use serde_with::DeserializeFromStr;
+
+use super::{
+    list::{List, Origin, Standing},
+    prefixes::PrefixSet,
+};
+
+/// Blocklists above this size get a table of their own, which a small list's refresh leaves alone.
+const LARGE_LIST: usize = 20_000;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
+#[derive(strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Unverified {
+    #[default]
+    Tag,
+    Pass,
+    Drop,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, DeserializeFromStr)]
+pub struct Ports {
+    pub tcp: bool,
+    pub udp: bool,
+    pub numbers: RangeInclusive<u16>,
+}
+
+impl FromStr for Ports {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let lower = text.trim().to_ascii_lowercase();
+        let (tcp, udp, numbers) = match lower.split_once('/') {
+            None => (true, true, &*lower),
+            Some(("tcp", numbers) | (numbers, "tcp")) => (true, false, numbers),
+            Some(("udp", numbers) | (numbers, "udp")) => (false, true, numbers),
+            Some(_) => bail!("{text:?} names no protocol; write it like tcp/443 or udp/443"),
+        };
+        let (first, last) = numbers.split_once('-').unwrap_or((numbers, numbers));
+        let numbers = (first.parse().ok().zip(last.parse().ok()))
+            .filter(|&(first, last)| 0 < first && first <= last)
+            .map(|(first, last)| first..=last)
+            .with_context(|| {
+                format!("{text:?} is not a port from 1 to 65535; write tcp/443, 443 or 8000-8100")
+            })?;
+        Ok(Self { tcp, udp, numbers })
+    }
+}
+
+impl fmt::Display for Ports {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match (self.tcp, self.udp) {
+            (true, false) => write!(out, "tcp/")?,
+            (false, true) => write!(out, "udp/")?,
+            _ => {}
+        }
+        match (self.numbers.start(), self.numbers.end()) {
+            (first, last) if first == last => write!(out, "{first}"),
+            (first, last) => write!(out, "{first}-{last}"),
+        }
+    }
+}
+
+/// The two bits of the skb mark that tags use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, DeserializeFromStr)]
+pub struct MarkMask(u32);
+
+impl Default for MarkMask {
+    fn default() -> Self {
+        Self(0x3000_0000)
+    }
+}
+
+impl MarkMask {
+    pub fn bits(self) -> u32 {
+        self.0
+    }
+
+    pub fn unverified(self) -> u32 {
+        1 << self.0.trailing_zeros()
+    }
+
+    pub fn verified(self) -> u32 {
+        self.0 ^ self.unverified()
+    }
+}
+
+impl FromStr for MarkMask {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let mask = match text.to_ascii_lowercase().strip_prefix("0x") {
+            Some(hex) => u32::from_str_radix(hex, 16),
+            None => text.parse(),
+        };
+        let mask = mask.unwrap_or(0);
+        ensure!(mask.count_ones() == 2, "a mark mask has exactly two bits set, like 0x30000000");
+        Ok(Self(mask))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PacketPolicy {
+    pub ports: Vec<Ports>,
+    pub unverified: Unverified,
+    /// `None` turns tagging off.
+    pub marks: Option<MarkMask>,
+    pub dry_run: bool,
+    pub log_drops: bool,
+}
+
+impl PacketPolicy {
+    /// What the operator should know before these settings meet traffic.
+    pub fn warnings(&self, ephemeral: &RangeInclusive<u16>) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if self.unverified == Unverified::Drop {
+            warnings.push(
+                "--unverified drop drops every human visitor on the guarded ports; it is for a port or host set aside for crawlers".into(),
+            );
+        }
+        for ports in &self.ports {
+            if ports.tcp && ports.numbers.contains(&22) {
+                warnings.push(format!(
+                    "{ports} guards port 22, which can lock you out of SSH; --allow your own address"
+                ));
+            }
+            if ports.numbers.start() <= ephemeral.end() && ephemeral.start() <= ports.numbers.end() {
+                warnings.push(format!(
+                    "{ports} is in the ephemeral range, so replies to this host's own connections can be dropped; add it to net.ipv4.ip_local_reserved_ports"
+                ));
+            }
+        }
+        warnings
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Layer {
+    /// The name that its packets are counted under.
+    pub source: String,
+    pub prefixes: Arc<PrefixSet>,
+}
+
+/// Everything that one kernel program is built from. Within a table, the first layer wins.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ruleset {
+    pub policy: PacketPolicy,
+    pub trusted: Vec<Layer>,
+    /// The small blocklists, then the large.
+    pub blocked: [Vec<Layer>; 2],
+    /// The lists without which nothing unverified is dropped yet.
+    pub waiting_for: Vec<String>,
+}
+
+impl Ruleset {
+    pub fn new(policy: &PacketPolicy, lists: &[List], offline: bool) -> Self {
+        let layers = |standing| {
+            let chosen = lists.iter().filter(move |list| list.spec.standing == standing);
+            chosen.filter_map(move |list| {
+                let source = match standing {
+                    Standing::Allowed => "allowed",
+                    _ => &list.spec.name,
+                };
+                Some(Layer {
+                    source: source.into(),
+                    prefixes: list.snapshot.as_ref()?.prefixes.clone(),
+                })
+            })
+        };
+        let (small, large) =
+            layers(Standing::Blocked).partition(|layer| layer.prefixes.published() <= LARGE_LIST);
+
+        let mut policy = policy.clone();
+        let is_missing = |list: &&List| {
+            matches!(list.spec.standing, Standing::Allowed | Standing::Verified)
+                && (list.origin()).is_none_or(|origin| origin == Origin::BuiltIn && !offline)
+        };
+        let waiting_for: Vec<String> = (lists.iter().filter(is_missing))
+            .filter(|_| policy.unverified == Unverified::Drop)
+            .map(|list| list.spec.name.clone())
+            .collect();
+        if !waiting_for.is_empty() {
+            policy.unverified = Unverified::Tag;
+        }
+        Self {
+            policy,
+            trusted: layers(Standing::Allowed).chain(layers(Standing::Verified)).collect(),
+            blocked: [small, large],
+            waiting_for,
+        }
+    }
+}
