@@ -64,9 +64,7 @@ impl Address for V4 {
 
     #[inline]
     fn is_local(self) -> bool {
-        LOCAL_V4
-            .iter()
-            .any(|&(first, length)| (self.0 ^ first) >> (32 - length) == 0)
+        LOCAL_V4.iter().any(|&(first, length)| (self.0 ^ first) >> (32 - length) == 0)
     }
 }
 
@@ -90,18 +88,13 @@ impl Address for V6 {
 
     #[inline]
     fn is_local(self) -> bool {
-        LOCAL_V6
-            .iter()
-            .any(|&(first, length)| (self.high ^ first) >> (64 - length) == 0)
+        LOCAL_V6.iter().any(|&(first, length)| (self.high ^ first) >> (64 - length) == 0)
     }
 }
 
 impl From<u128> for V6 {
     #[expect(clippy::cast_possible_truncation, reason = "takes the low half")]
     fn from(address: u128) -> Self {
-        Self {
-            high: (address >> 64) as u64,
-            low: address as u64,
-        }
+        Self { high: (address >> 64) as u64, low: address as u64 }
     }
 }

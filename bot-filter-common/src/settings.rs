@@ -25,9 +25,9 @@ pub struct Settings {
     pub mark_mask: u32,
     /// By tier, then by family.
     pub blocks: [[blocks::Layout; 2]; 2],
-    pub on_verified: Action,
+
     /// For an unverified packet that is not refused.
     pub on_unverified: Action,
     pub on_refusal: Action,
-    pub refuse_unverified: u8,
+    pub refuse_unverified: u16,
 }

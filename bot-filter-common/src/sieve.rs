@@ -59,9 +59,6 @@ impl Sieve {
     #[expect(clippy::cast_possible_truncation, reason = "masked to 22 bits")]
     fn cell(self, cell: u64) -> Bit {
         let index = cell & ((1 << self.bits) - 1) | self.half << self.bits;
-        Bit {
-            word: (index / 64) as u32,
-            shift: index % 64,
-        }
+        Bit { word: (index / 64) as u32, shift: index % 64 }
     }
 }

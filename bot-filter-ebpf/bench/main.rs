@@ -51,13 +51,13 @@ impl Frame {
     #[inline(always)]
     fn read<T>(&self, at: usize) -> T {
         // SAFETY: callers read integers within `HEADERS`.
-        unsafe { ((self.0 + at) as *const T).read_unaligned() }
+        unsafe { ((self.0 + at) as *const T).read() }
     }
 
     #[inline(always)]
     fn write<T>(&self, at: usize, value: T) {
         // SAFETY: callers write within `HEADERS`.
-        unsafe { ((self.0 + at) as *mut T).write_unaligned(value) }
+        unsafe { ((self.0 + at) as *mut T).write(value) }
     }
 
     #[inline(always)]

@@ -38,8 +38,9 @@ pub trait Hook: Copy {
     fn peek<T: Plain>(self, offset: u32) -> Option<T> {
         let (start, end) = self.buffer();
         let at = start + offset as usize;
-        // SAFETY: the bytes lie inside the buffer, and any are a `T`.
-        (at + size_of::<T>() <= end).then(|| unsafe { (at as *const T).read_unaligned() })
+        // SAFETY: the bytes lie inside the buffer, and any are a `T`. The verifier checks alignment on
+// the machines where it matters; an unaligned read would compile to one load for each byte.
+(at + size_of::<T>() <= end).then(|| unsafe { (at as *const T).read() })
     }
 
     /// Reads from anywhere in the frame.

@@ -41,10 +41,11 @@ pub fn exceeded<A: Family>(hook: impl Hook, packet: &Packet<A>) -> bool {
 fn opens_connection<A>(hook: impl Hook, packet: &Packet<A>) -> bool {
     if packet.udp {
         // The long-header bit and the packet type; RFC 9369 renumbers Initial.
-        hook.copy::<[u8; 5]>(packet.transport_at + UDP_LENGTH)
-            .is_some_and(|[first, version @ ..]| {
+        hook.copy::<[u8; 5]>(packet.transport_at + UDP_LENGTH).is_some_and(
+            |[first, version @ ..]| {
                 first & 0xb0 == if version == QUIC_VERSION_2 { 0x90 } else { 0x80 }
-            })
+            },
+        )
     } else {
         hook.copy(packet.transport_at + TCP_FLAGS_AT)
             .is_some_and(|[flags]: [u8; 1]| flags & (SYN | ACK) == SYN)

@@ -64,12 +64,7 @@ impl Visitor for Filter {
         let source = match classify::class(packet.source) {
             Class::Trusted(source) => {
                 tag_trusted(hook, source);
-                let action = if source == Source::ALLOWED {
-                    Action::PASS
-                } else {
-                    setting!(on_verified)
-                };
-                record::count(source, action, packet.bytes);
+                record::count(source, Action::PASS, packet.bytes);
                 return Fate::Pass;
             }
             Class::Refused(source) => source,
@@ -135,11 +130,7 @@ fn refuse(source: Source, address: impl Family, bytes: u64) -> Fate {
     let action = setting!(on_refusal);
     record::count(source, action, bytes);
     record::log_sample(source, address);
-    if action == Action::DROP {
-        Fate::Drop
-    } else {
-        Fate::Pass
-    }
+    if action == Action::DROP { Fate::Drop } else { Fate::Pass }
 }
 
 #[expect(unsafe_code, reason = "the loader finds the licence by section")]

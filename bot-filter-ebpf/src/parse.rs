@@ -98,11 +98,7 @@ struct Parser<H, const THOROUGH: bool>(H);
 impl<H: Hook, const THOROUGH: bool> Parser<H, THOROUGH> {
     #[inline(always)]
     fn read<T: Plain>(self, offset: u32) -> Option<T> {
-        if THOROUGH {
-            self.0.copy(offset)
-        } else {
-            self.0.peek(offset)
-        }
+        if THOROUGH { self.0.copy(offset) } else { self.0.peek(offset) }
     }
 
     #[inline(always)]
@@ -140,10 +136,8 @@ impl<H: Hook, const THOROUGH: bool> Parser<H, THOROUGH> {
     #[inline(always)]
     fn ipv6<V: Visitor>(self, at: u32) -> Option<Fate> {
         let header: Ipv6Header = self.read(at)?;
-        let source = V6 {
-            high: u64::from_be(header.source_high),
-            low: u64::from_be(header.source_low),
-        };
+        let source =
+            V6 { high: u64::from_be(header.source_high), low: u64::from_be(header.source_low) };
         let end = at + 40 + u32::from(u16::from_be(header.payload_length));
         let (mut next, mut at) = (header.next, at + 40);
         let mut transport_at = None;
@@ -157,7 +151,8 @@ impl<H: Hook, const THOROUGH: bool> Parser<H, THOROUGH> {
                 HOP_BY_HOP | ROUTING | FRAGMENT | AUTHENTICATION | DESTINATION_OPTIONS => {}
                 _ => return Some(Fate::Pass),
             }
-            let Some([following, length, offset_high, offset_low]) = self.read::<[u8; 4]>(at) else {
+            let Some([following, length, offset_high, offset_low]) = self.read::<[u8; 4]>(at)
+            else {
                 break;
             };
             at += match next {
@@ -180,11 +175,7 @@ impl<H: Hook, const THOROUGH: bool> Parser<H, THOROUGH> {
         claimed_end: u32,
     ) -> Option<Fate> {
         let bytes = || {
-            if V::COUNTS_BYTES {
-                self.0.length(claimed_end.into())
-            } else {
-                0
-            }
+            if V::COUNTS_BYTES { self.0.length(claimed_end.into()) } else { 0 }
         };
         let Some((transport_at, port)) = at.and_then(|at| Some((at, self.read(at + 2)?))) else {
             return THOROUGH.then(|| V::unparsed(Some(source), bytes()));
@@ -194,12 +185,7 @@ impl<H: Hook, const THOROUGH: bool> Parser<H, THOROUGH> {
         if loaded(&PORTS[word]) >> bit & 1 == 0 {
             return Some(Fate::Pass);
         }
-        let packet = Packet {
-            source,
-            udp,
-            transport_at,
-            bytes: bytes(),
-        };
+        let packet = Packet { source, udp, transport_at, bytes: bytes() };
         Some(V::guarded(self.0, packet))
     }
 }

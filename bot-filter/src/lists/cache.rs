@@ -19,7 +19,7 @@ use tracing::warn;
 use crate::{
     files,
     policy::{
-        list::{ListSpec, Location, Origin, Snapshot, Validators},
+        list::{List, ListSpec, Location, Origin, Snapshot, Validators},
         prefixes::PrefixSet,
     },
 };
@@ -44,9 +44,7 @@ pub struct Cache {
 
 impl Cache {
     pub fn new(state_dir: &Path) -> Self {
-        Self {
-            folder: state_dir.join("lists"),
-        }
+        Self { folder: state_dir.join("lists") }
     }
 
     fn path(&self, spec: &ListSpec, extension: &str) -> PathBuf {
@@ -57,7 +55,9 @@ impl Cache {
     pub fn load(&self, spec: &ListSpec) -> Result<Option<Snapshot>> {
         let path = self.path(spec, "list");
         let bytes = match fs::read(&path) {
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
                 return Ok(None);
             }
             other => other.with_context(|| format!("cannot read {}", path.display()))?,
@@ -73,17 +73,20 @@ impl Cache {
     }
 
     /// A cache that cannot be written costs only the next start, so it is no error.
-    pub fn record(&self, spec: &ListSpec, outcome: Result<&Snapshot, &str>) {
+    pub fn record(&self, List { spec, snapshot, error }: &List) {
         if !spec.is_remote() {
             return;
         }
         let error_path = self.path(spec, "error");
-        let written = match outcome {
-            Ok(snapshot) => {
+        let written = match (error, snapshot) {
+            (None, None) => Ok(()),
+            (None, Some(snapshot)) => {
                 files::replace(&self.path(spec, "list"), |file| encode(file, spec, snapshot))
                     .and_then(|()| files::remove(&error_path))
             }
-            Err(error) => files::replace(&error_path, |file| Ok(file.write_all(error.as_bytes())?)),
+            (Some(error), _) => {
+                files::replace(&error_path, |file| Ok(file.write_all(error.as_bytes())?))
+            }
         };
         if let Err(error) = written {
             warn!(list = spec.name, "not cached: {error:#}");

@@ -18,10 +18,11 @@ fn client() -> Result<&'static Client> {
     if let Some(client) = CLIENT.get() {
         return Ok(client);
     }
-    let redirects = redirect::Policy::custom(|attempt| match refusal(attempt.previous(), attempt.url()) {
-        Some(reason) => attempt.error(reason),
-        None => attempt.follow(),
-    });
+    let redirects =
+        redirect::Policy::custom(|attempt| match refusal(attempt.previous(), attempt.url()) {
+            Some(reason) => attempt.error(reason),
+            None => attempt.follow(),
+        });
     let client = Client::builder()
         .user_agent(concat!("bot-filter/", env!("CARGO_PKG_VERSION")))
         .redirect(redirects)
@@ -48,10 +49,9 @@ fn explain(error: reqwest::Error) -> anyhow::Error {
 
 pub async fn get(url: &Url, known: &Validators) -> Result<Response> {
     let mut request = client()?.get(url.clone());
-    for (name, value) in [
-        (header::IF_NONE_MATCH, &known.etag),
-        (header::IF_MODIFIED_SINCE, &known.last_modified),
-    ] {
+    for (name, value) in
+        [(header::IF_NONE_MATCH, &known.etag), (header::IF_MODIFIED_SINCE, &known.last_modified)]
+    {
         if let Some(value) = value {
             request = request.header(name, value);
         }
@@ -87,10 +87,8 @@ pub(super) async fn list(url: &Url, known: &Validators) -> Result<Option<(Vec<u8
     ensure!(status == StatusCode::OK, "the server answered {status}");
     ensure!(response.content_length().unwrap_or(0) <= MOST_BYTES as u64, TOO_LARGE);
     let text = |name| Some(response.headers().get(name)?.to_str().ok()?.to_owned());
-    let validators = Validators {
-        etag: text(header::ETAG),
-        last_modified: text(header::LAST_MODIFIED),
-    };
+    let validators =
+        Validators { etag: text(header::ETAG), last_modified: text(header::LAST_MODIFIED) };
     let body = body_up_to(&mut response, MOST_BYTES).await?;
     ensure!(body.len() <= MOST_BYTES, TOO_LARGE);
     Ok(Some((body, validators)))

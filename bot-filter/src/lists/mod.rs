@@ -42,11 +42,7 @@ pub fn open(spec: &Arc<ListSpec>, cache: &Cache) -> Result<List> {
         let snapshot = local_prefixes(spec).and_then(|prefixes| accepted(spec, prefixes, None));
         (Some(snapshot.with_context(|| format!("list {}", spec.name))?), None)
     };
-    Ok(List {
-        spec: spec.clone(),
-        snapshot,
-        error,
-    })
+    Ok(List { spec: spec.clone(), snapshot, error })
 }
 
 fn built_in(name: &str) -> Option<Snapshot> {
@@ -75,7 +71,11 @@ fn local_prefixes(spec: &ListSpec) -> Result<Vec<IpNet>> {
     Ok(prefixes)
 }
 
-fn accepted(spec: &ListSpec, prefixes: Vec<IpNet>, download: Option<Validators>) -> Result<Snapshot> {
+fn accepted(
+    spec: &ListSpec,
+    prefixes: Vec<IpNet>,
+    download: Option<Validators>,
+) -> Result<Snapshot> {
     let prefixes: PrefixSet = prefixes.into_iter().collect();
     spec.accept(&prefixes)?;
     Ok(Snapshot {
@@ -119,4 +119,26 @@ pub async fn fetch(list: &List, force: bool) -> Result<Snapshot> {
         list.check_shrinkage(&snapshot.prefixes)?;
     }
     Ok(snapshot)
+}
+
+/// The lists that an update of `name`, or of all, would read.
+pub fn choose(lists: &[List], name: Option<&str>, offline: bool) -> Result<Vec<List>> {
+    let named = |list: &&List| name.is_none_or(|name| list.spec.name.eq_ignore_ascii_case(name));
+    let mut chosen: Vec<List> = lists.iter().filter(named).cloned().collect();
+    anyhow::ensure!(!chosen.is_empty(), "no list has that name; `bot-filter lists` shows them");
+    chosen.retain(|list| !(offline && list.spec.is_remote()));
+    anyhow::ensure!(!chosen.is_empty(), "--offline is set, so nothing is downloaded");
+    Ok(chosen)
+}
+
+/// Fetches the lists side by side, and caches each outcome.
+pub async fn refresh(lists: Vec<List>, cache: &Cache, force: bool) -> Result<Vec<List>> {
+    let start = |list: List| tokio::spawn(async move { list.after(fetch(&list, force).await) });
+    let mut refreshed = Vec::new();
+    for fetch in lists.into_iter().map(start).collect::<Vec<_>>() {
+        let list = fetch.await?;
+        cache.record(&list);
+        refreshed.push(list);
+    }
+    Ok(refreshed)
 }

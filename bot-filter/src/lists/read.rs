@@ -85,13 +85,8 @@ fn read_json(text: &str, format: &Format) -> Result<Vec<IpNet>> {
     let mut reader = serde_json::Deserializer::from_str(text);
     let mut documents = 0;
     while reader.end().is_err() {
-        let walk = Walk {
-            prefixes: &mut prefixes,
-            service: format.service.as_deref(),
-            key: "",
-        };
-        walk.deserialize(&mut reader)
-            .context("it is not complete, valid JSON")?;
+        let walk = Walk { prefixes: &mut prefixes, service: format.service.as_deref(), key: "" };
+        walk.deserialize(&mut reader).context("it is not complete, valid JSON")?;
         documents += 1;
     }
     // An error message that quotes the caller's address is not a list of one.
@@ -110,11 +105,7 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     fn under<'b>(&'b mut self, key: &'b str) -> Walk<'b> {
-        Walk {
-            prefixes: self.prefixes,
-            service: self.service,
-            key,
-        }
+        Walk { prefixes: self.prefixes, service: self.service, key }
     }
 }
 
@@ -223,10 +214,7 @@ mod tests {
 
     #[test]
     fn a_marked_list_is_found_in_a_page_and_filtered_by_service() {
-        let format = Format {
-            html: true,
-            service: Some("EDGE".into()),
-        };
+        let format = Format { html: true, service: Some("EDGE".into()) };
         let page = r#"<p>192.0.2.9</p><code>{&quot;p":[{"ip_prefix":"192.0.2.1","service":"EDGE_1"},
             {"ip_prefix":"192.0.2.2","service":"VM"}]}</code>"#;
         assert_eq!(strings(page, &format).unwrap(), ["192.0.2.1/32"]);

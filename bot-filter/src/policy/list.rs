@@ -99,15 +99,17 @@ impl ListSpec {
         (self.locations.iter()).any(|location| matches!(location, Location::Url(_)))
     }
 
+    /// Whether a copy of one is a copy of the other.
+    pub fn reads_like(&self, other: &Self) -> bool {
+        (&self.name, self.role, &self.locations, &self.format)
+            == (&other.name, other.role, &other.locations, &other.format)
+    }
     /// Refuses a copy that is more likely a fault than the publisher's intent.
     pub fn accept(&self, new: &PrefixSet) -> Result<()> {
         let published = matches!(self.role, Role::Crawler | Role::Cdn);
         // Emptying one's own file is how its last entry is removed.
         let may_be_empty = !published && !self.is_remote();
-        ensure!(
-            new.published() > 0 || may_be_empty,
-            "it holds no addresses or prefixes"
-        );
+        ensure!(new.published() > 0 || may_be_empty, "it holds no addresses or prefixes");
         if published && let Some(wide) = new.prefixes().iter().find(|p| address::is_too_wide(p)) {
             bail!("{wide} is wider than a {} list may be (/8, or /20 for IPv6)", self.role);
         }
@@ -167,6 +169,20 @@ impl List {
         self.error.is_none() && self.snapshot.as_ref().is_some_and(current)
     }
 
+    /// This list after a fetch. A failure keeps the last good copy.
+    pub fn after(&self, fetched: Result<Snapshot>) -> Self {
+        let (snapshot, error) = match fetched {
+            Ok(snapshot) => (Some(snapshot), None),
+            Err(error) => (self.snapshot.clone(), Some(format!("{error:#}"))),
+        };
+        Self { spec: self.spec.clone(), snapshot, error }
+    }
+
+    pub fn holds_the_same(&self, other: &Self) -> bool {
+        let [own, others] =
+            [self, other].map(|list| list.snapshot.as_ref().map(|copy| &copy.prefixes));
+        own == others
+    }
     pub fn check_shrinkage(&self, new: &PrefixSet) -> Result<()> {
         let downloaded = matches!(self.origin(), Some(Origin::Download | Origin::Cache));
         ensure!(

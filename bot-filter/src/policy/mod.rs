@@ -2,6 +2,7 @@
 
 pub mod address;
 pub mod catalog;
+pub mod keyword;
 pub mod list;
 pub mod packets;
 pub mod prefixes;

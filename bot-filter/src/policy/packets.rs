@@ -1,12 +1,13 @@
 //! The operator's choices for packets, and the tables that follow from them and the lists.
 
-use std::{fmt, ops::RangeInclusive, str::FromStr, sync::Arc};
+use std::{fmt, num::NonZeroU32, ops::RangeInclusive, str::FromStr, sync::Arc};
 
 use anyhow::{Context, Result, bail, ensure};
-use serde::{Deserialize, Serialize};
+
 use serde_with::DeserializeFromStr;
 
 use super::{
+    keyword::keyword,
     list::{List, Origin, Standing},
     prefixes::PrefixSet,
 };
@@ -14,15 +15,33 @@ use super::{
 /// Blocklists above this size get a table of their own, which a small list's refresh leaves alone.
 const LARGE_LIST: usize = 20_000;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
-#[derive(strum::Display)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Unverified {
-    #[default]
-    Tag,
-    Pass,
-    Drop,
+keyword! {
+    pub enum Unverified {
+        /// Mark the packet, and let it through
+        Tag,
+        /// Let it through unmarked
+        Pass,
+        /// Drop it; for a port or host set aside for crawlers
+        Drop,
+        /// Tag, and cap each source's rate of new connections
+        Limit,
+    }
+}
+
+keyword! {
+    pub enum Attach {
+        /// Native XDP where the driver offers it, else tc
+        Auto,
+        Native,
+        Generic,
+        Tc,
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ConnectionLimit {
+    pub per_second: NonZeroU32,
+    pub burst: NonZeroU32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, DeserializeFromStr)]
@@ -110,6 +129,7 @@ impl FromStr for MarkMask {
 pub struct PacketPolicy {
     pub ports: Vec<Ports>,
     pub unverified: Unverified,
+    pub limit: ConnectionLimit,
     /// `None` turns tagging off.
     pub marks: Option<MarkMask>,
     pub dry_run: bool,
@@ -131,7 +151,8 @@ impl PacketPolicy {
                     "{ports} guards port 22, which can lock you out of SSH; --allow your own address"
                 ));
             }
-            if ports.numbers.start() <= ephemeral.end() && ephemeral.start() <= ports.numbers.end() {
+            if ports.numbers.start() <= ephemeral.end() && ephemeral.start() <= ports.numbers.end()
+            {
                 warnings.push(format!(
                     "{ports} is in the ephemeral range, so replies to this host's own connections can be dropped; add it to net.ipv4.ip_local_reserved_ports"
                 ));

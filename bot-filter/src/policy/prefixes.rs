@@ -19,10 +19,7 @@ impl FromIterator<IpNet> for PrefixSet {
         let published = outermost.len();
         outermost.dedup_by(|inner, outer| outer.contains(&*inner));
         outermost.shrink_to_fit();
-        Self {
-            outermost,
-            published,
-        }
+        Self { outermost, published }
     }
 }
 
@@ -41,6 +38,11 @@ impl PrefixSet {
         &self.outermost
     }
 
+    /// The published prefix that holds all of `inner`.
+    pub fn covering(&self, inner: IpNet) -> Option<IpNet> {
+        let after = self.outermost.partition_point(|prefix| *prefix <= inner);
+        self.outermost[..after].last().copied().filter(|prefix| prefix.contains(&inner))
+    }
     fn of(&self, family: Family) -> &[IpNet] {
         let split = (self.outermost).partition_point(|prefix| prefix.addr().is_ipv4());
         match family {

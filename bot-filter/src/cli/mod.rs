@@ -1,0 +1,136 @@
+//! The command line: one definition for parsing, help, the man page and completions.
+
+mod config;
+mod detach;
+mod lists;
+mod logging;
+mod output;
+mod stats;
+mod status;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use serde::de::DeserializeOwned;
+
+use self::output::{ClosedPipe, Output};
+use crate::{
+    config::{
+        Invocation, Paths, Settings,
+        options::{self, Options},
+    },
+    daemon::{
+        self,
+        api::{Client, Request},
+    },
+};
+
+const ERROR: u8 = 2;
+
+#[derive(Parser)]
+#[command(name = "bot-filter", version, about, max_term_width = 110)]
+#[command(
+    after_help = "Each option is also a BOT_FILTER_* variable and a key of the configuration file. Exit code 2 is any error."
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    context: Context,
+}
+
+#[derive(clap::Args)]
+struct Context {
+    #[command(flatten)]
+    paths: Paths,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Context {
+    fn invocation(&self, flags: Options) -> Invocation {
+        Invocation { paths: self.paths.clone(), flags }
+    }
+
+    fn settings(&self, flags: Options) -> Result<Settings> {
+        self.invocation(flags).settings()
+    }
+
+    fn ask<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
+        Client::connect(&self.paths.socket())?.ask(request)
+    }
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the daemon. SIGHUP reloads; SIGINT and SIGTERM stop it
+    Run(Options),
+    /// Show what is attached, and the state of each list
+    Status,
+    /// Show the kernel's counters
+    Stats,
+    /// Show or refresh the lists
+    Lists(lists::Arguments),
+    /// Validate the configuration
+    #[command(subcommand)]
+    Config(config::Action),
+    /// Make the daemon read its configuration again, and wait for the result
+    Reload,
+    /// Remove the kernel programs and their pins, and stop the daemon if it runs
+    Detach,
+}
+
+fn definition() -> clap::Command {
+    Arguments::command().mut_subcommands(|command| match command.get_name() {
+        "run" => Options::present(command, options::HEADINGS),
+        "lists" => Options::present(command, &[options::LISTS]),
+        _ => Options::present(command, &[]).mut_subcommands(|inner| Options::present(inner, &[])),
+    })
+}
+
+fn dispatch(Arguments { command, context }: Arguments) -> Result<ExitCode> {
+    if !matches!(command, Command::Run(_)) {
+        logging::start(None);
+    }
+    match command {
+        Command::Run(flags) => {
+            let invocation = context.invocation(flags);
+            let settings = invocation.settings()?;
+            logging::start(Some(settings.fixed.log_format));
+            daemon::run(invocation, settings)?;
+        }
+        Command::Status => status::run(&context)?,
+        Command::Stats => stats::run(&context)?,
+        Command::Lists(arguments) => lists::run(&context, arguments)?,
+        Command::Config(action) => config::run(&context, action)?,
+        Command::Reload => context.ask(&Request::Reload)?,
+        Command::Detach => detach::run(&context)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Runs the command that the process was started with.
+pub fn main() -> ExitCode {
+    let arguments = Arguments::from_arg_matches(&definition().get_matches())
+        .unwrap_or_else(|error| error.exit());
+    // Fails only if one is installed already.
+    #[expect(deprecated, reason = "ring builds in seconds, and the lists are public")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    match dispatch(arguments) {
+        Ok(code) => code,
+        Err(error) if error.is::<ClosedPipe>() => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {}", output::lines(format!("{error:#}")));
+            ExitCode::from(ERROR)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_definition_is_consistent() {
+        super::definition().debug_assert();
+    }
+}

@@ -1,0 +1,150 @@
+//! Works out which lists there are, and each one's standing, from the catalog and the options.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use bot_filter_common::counters::Source;
+
+use super::{
+    options::Options,
+    values::{NamedSource, is_name},
+};
+use crate::policy::{
+    catalog::{Catalog, MAIN_LIST},
+    list::{Format, ListSpec, Location, Role, Standing},
+    packets::Unverified,
+};
+
+pub fn specs(options: &Options, catalog: &Catalog) -> Result<Vec<Arc<ListSpec>>> {
+    let mut specs = from_catalog(options, catalog);
+    for (names, standing) in
+        [(&options.verified, Standing::Verified), (&options.drop_crawler, Standing::Blocked)]
+    {
+        for name in names.iter().flatten() {
+            find(&mut specs, name, |role| role == Role::Crawler)?.standing = standing;
+        }
+    }
+    for (sources, role) in [
+        (&options.allow, Role::Allow),
+        (&options.trusted_proxy, Role::TrustedProxy),
+        (&options.block, Role::Block),
+    ] {
+        for source in sources.iter().flatten() {
+            add(&mut specs, source, role)?;
+        }
+    }
+
+    for (name, location) in &options.lists {
+        find(&mut specs, name, |_| true)?.locations = vec![location.clone()];
+    }
+    let mut redirected = Vec::new();
+    for source in options.list.iter().flatten() {
+        let name = source
+            .name
+            .as_ref()
+            .context("write --list as NAME=SOURCE, like google-common=ranges.json")?;
+        let spec = find(&mut specs, name, |_| true)?;
+        if !redirected.contains(&name) {
+            spec.locations.clear();
+            redirected.push(name);
+        }
+        spec.locations.push(source.location.clone());
+    }
+    for ListSpec { name, .. } in &specs {
+        ensure!(
+            is_name(name),
+            "{name:?} cannot name a list; use up to 63 letters, digits, `-` and `_`"
+        );
+        ensure!(
+            !Source::FIXED.contains(&&**name),
+            "{name:?} is a counter's name; name the list with NAME=SOURCE"
+        );
+    }
+    Ok(specs.into_iter().map(Arc::new).collect())
+}
+
+fn from_catalog(options: &Options, catalog: &Catalog) -> Vec<ListSpec> {
+    let spec = |(name, entry): (&String, &crate::policy::catalog::ListEntry)| {
+        let role = if entry.cdn == Some(true) { Role::Cdn } else { Role::Crawler };
+        let verified = match options.unverified {
+            _ if options.verified.is_some() || role == Role::Cdn => false,
+            Some(Unverified::Drop) => name == MAIN_LIST,
+            _ => entry.shared != Some(true),
+        };
+        ListSpec {
+            name: name.clone(),
+            role,
+            standing: if verified { Standing::Verified } else { Standing::Unverified },
+            locations: entry.sources.clone(),
+            format: Format { html: entry.html == Some(true), service: entry.service.clone() },
+        }
+    };
+    let mut specs: Vec<ListSpec> = catalog.lists.iter().map(spec).collect();
+    specs.sort_by_key(|spec| (spec.name != MAIN_LIST, spec.role == Role::Cdn));
+    specs
+}
+
+fn find<'a>(
+    specs: &'a mut [ListSpec],
+    name: &str,
+    fits: fn(Role) -> bool,
+) -> Result<&'a mut ListSpec> {
+    let known: Vec<&str> =
+        specs.iter().filter(|spec| fits(spec.role)).map(|spec| &*spec.name).collect();
+    let advice = format!("no such list is named {name:?}; use one of: {}", known.join(", "));
+    (specs.iter_mut().find(|spec| fits(spec.role) && spec.name.eq_ignore_ascii_case(name.trim())))
+        .context(advice)
+}
+
+fn add(specs: &mut Vec<ListSpec>, source: &NamedSource, role: Role) -> Result<()> {
+    if role == Role::TrustedProxy
+        && let Ok(cdn) = find(specs, &source.word, |role| role == Role::Cdn)
+    {
+        cdn.standing = Standing::Allowed;
+        return Ok(());
+    }
+    let name = source.name.clone().unwrap_or_else(|| free_name(specs, &source.location, role));
+    if let Some(known) = specs.iter_mut().find(|spec| spec.name == name) {
+        ensure!(
+            known.role == role,
+            "{name:?} is already a {} list; choose another name",
+            known.role
+        );
+        known.locations.push(source.location.clone());
+        return Ok(());
+    }
+    specs.push(ListSpec {
+        name,
+        role,
+        standing: if role == Role::Block { Standing::Blocked } else { Standing::Allowed },
+        locations: vec![source.location.clone()],
+        format: Format::default(),
+    });
+    Ok(())
+}
+
+/// A file's stem, numbered if it is taken. Single prefixes share a list named for their role.
+fn free_name(specs: &[ListSpec], location: &Location, role: Role) -> String {
+    let path = match location {
+        Location::Inline(_) => return role.to_string(),
+        Location::File(path) => path,
+        Location::Url(url) => std::path::Path::new(url.path()),
+    };
+    let stem =
+        path.file_stem().map_or("list".into(), |stem| stem.to_string_lossy().to_ascii_lowercase());
+    let stem: String = stem
+        .replace(|each: char| !each.is_ascii_alphanumeric() && each != '_', "-")
+        .chars()
+        .take(56)
+        .collect();
+    let is_taken =
+        |name: &str| Source::FIXED.contains(&name) || specs.iter().any(|spec| spec.name == name);
+    let mut name = stem.clone();
+    for number in 2.. {
+        if !is_taken(&name) {
+            break;
+        }
+        name = format!("{stem}-{number}");
+    }
+    name
+}

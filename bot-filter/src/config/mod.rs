@@ -1,0 +1,196 @@
+//! Turns flags, the environment and the configuration file into settings, once.
+
+mod lists;
+pub mod options;
+pub mod values;
+
+use std::{
+    env, fs,
+    num::NonZeroU32,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use nix::unistd::{AccessFlags, eaccess, geteuid};
+
+use self::{options::Options, values::LogFormat};
+use crate::{
+    files,
+    kernel::Installation,
+    policy::{
+        catalog::Catalog,
+        list::ListSpec,
+        packets::{Attach, ConnectionLimit, PacketPolicy, Unverified},
+    },
+};
+
+const SYSTEM_CONFIG: &str = "/etc/bot-filter/config.toml";
+const SYSTEM_STATE: &str = "/var/lib/bot-filter";
+const SYSTEM_SOCKET: &str = "/run/bot-filter/control.sock";
+
+/// The options that go before or after any command.
+#[derive(clap::Args, Clone, Debug)]
+#[command(about = None, long_about = None)]
+pub struct Paths {
+    /// The configuration file [default: /etc/bot-filter/config.toml, if it exists]
+    #[arg(
+        long,
+        global = true,
+        env = "BOT_FILTER_CONFIG",
+        value_name = "FILE",
+        display_order = 100
+    )]
+    config: Option<PathBuf>,
+    /// Where caches and bans are kept [default: /var/lib/bot-filter; without root, ~/.local/state/bot-filter]
+    #[arg(
+        long,
+        global = true,
+        env = "BOT_FILTER_STATE_DIR",
+        value_name = "DIR",
+        display_order = 100
+    )]
+    state_dir: Option<PathBuf>,
+    /// The daemon's control socket [default: /run/bot-filter/control.sock]
+    #[arg(
+        long,
+        global = true,
+        env = "BOT_FILTER_SOCKET",
+        value_name = "PATH",
+        display_order = 100
+    )]
+    socket: Option<PathBuf>,
+}
+
+impl Paths {
+    pub fn config_file(&self) -> Option<&Path> {
+        self.config
+            .as_deref()
+            .or_else(|| Some(Path::new(SYSTEM_CONFIG)).filter(|path| path.exists()))
+    }
+
+    fn read(&self) -> Result<Options> {
+        let Some(path) = self.config_file() else {
+            return Ok(Options::default());
+        };
+        let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let mut options: Options = toml::from_str(&encoding_rs::UTF_8.decode(&bytes).0)
+            .with_context(|| path.display().to_string())?;
+        options.anchor(files::folder_of(path));
+        Ok(options)
+    }
+
+    /// Where to find the daemon. A broken configuration file does not stand in the way.
+    pub fn socket(&self) -> PathBuf {
+        if let Some(chosen) = self.socket.clone().or_else(|| self.read().ok()?.socket) {
+            return chosen;
+        }
+        let own = default_socket();
+        let system_runs = Path::new(SYSTEM_SOCKET).exists();
+        if system_runs && !own.exists() { SYSTEM_SOCKET.into() } else { own }
+    }
+}
+
+fn may_use(system_folder: &Path) -> bool {
+    geteuid().is_root() || eaccess(system_folder, AccessFlags::W_OK).is_ok()
+}
+
+fn default_state_dir() -> PathBuf {
+    let own = env::var_os("XDG_STATE_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(env::home_dir()?.join(".local/state")));
+    (own.filter(|_| !may_use(Path::new(SYSTEM_STATE))))
+        .map_or(SYSTEM_STATE.into(), |own| own.join("bot-filter"))
+}
+
+fn default_socket() -> PathBuf {
+    if may_use(files::folder_of(Path::new(SYSTEM_SOCKET))) {
+        return SYSTEM_SOCKET.into();
+    }
+    default_state_dir().join("control.sock")
+}
+
+/// What a reload cannot change.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fixed {
+    pub state_dir: PathBuf,
+    pub socket: PathBuf,
+    pub installation: Installation,
+    pub log_format: LogFormat,
+}
+
+#[derive(Debug)]
+pub struct Settings {
+    pub fixed: Fixed,
+    pub interfaces: Vec<String>,
+    pub packets: PacketPolicy,
+    pub catalog: Arc<Catalog>,
+    pub lists: Vec<Arc<ListSpec>>,
+    pub offline: bool,
+    pub refresh: Duration,
+}
+
+impl Settings {
+    pub fn warnings(&self, ephemeral_ports: &std::ops::RangeInclusive<u16>) -> Vec<String> {
+        self.packets.warnings(ephemeral_ports)
+    }
+}
+/// What the command line said, kept so that a reload can lay it over the file again.
+#[derive(Clone)]
+pub struct Invocation {
+    pub paths: Paths,
+    pub flags: Options,
+}
+
+impl Invocation {
+    pub fn settings(&self) -> Result<Settings> {
+        let options = self.flags.clone().over(self.paths.read()?);
+        let catalog = Catalog::new(options.catalog.clone())?;
+        let mut interfaces = options.iface.clone().unwrap_or_default();
+        interfaces.sort();
+        interfaces.dedup();
+        Ok(Settings {
+            fixed: self.fixed(&options),
+            interfaces,
+            packets: packet_policy(&options)?,
+            lists: lists::specs(&options, &catalog)?,
+            catalog: Arc::new(catalog),
+            offline: options.offline.unwrap_or_default(),
+            refresh: options.refresh.map_or(Duration::from_hours(24), |period| period.0),
+        })
+    }
+
+    fn fixed(&self, options: &Options) -> Fixed {
+        let chosen = |flag: &Option<PathBuf>, file: &Option<PathBuf>| {
+            flag.as_ref().or(file.as_ref()).cloned()
+        };
+        Fixed {
+            state_dir: chosen(&self.paths.state_dir, &options.state_dir)
+                .unwrap_or_else(default_state_dir),
+            socket: chosen(&self.paths.socket, &options.socket).unwrap_or_else(default_socket),
+            installation: Installation {
+                mode: options.attach.unwrap_or(Attach::Auto),
+                persist: options.persist.unwrap_or_default(),
+                max_bans: options.max_bans.map_or(262_144, NonZeroU32::get),
+            },
+            log_format: options.log_format.unwrap_or(LogFormat::Text),
+        }
+    }
+}
+
+fn packet_policy(options: &Options) -> Result<PacketPolicy> {
+    let web = || ["tcp/80", "tcp/443", "udp/443"].into_iter().map(str::parse).collect();
+    let dry_run = options.dry_run.unwrap_or_default();
+    Ok(PacketPolicy {
+        ports: options.ports.clone().map_or_else(web, Ok)?,
+        unverified: options.unverified.unwrap_or(Unverified::Tag),
+        limit: ConnectionLimit {
+            per_second: options.limit_rate.unwrap_or(50.try_into()?),
+            burst: options.limit_burst.unwrap_or(500.try_into()?),
+        },
+        marks: (options.no_tag != Some(true)).then(|| options.mark_mask.unwrap_or_default()),
+        dry_run,
+        log_drops: options.log_drops.unwrap_or(dry_run),
+    })
+}

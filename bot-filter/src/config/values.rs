@@ -1,0 +1,63 @@
+//! The kinds of value that options take.
+
+use std::{fmt, str::FromStr, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use serde_with::DeserializeFromStr;
+
+use crate::policy::{keyword::keyword, list::Location};
+
+keyword! {
+    pub enum LogFormat { Text, Json }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, DeserializeFromStr, serde_with::SerializeDisplay)]
+pub struct Period(pub Duration);
+
+impl FromStr for Period {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let period = humantime::parse_duration(&text.to_ascii_lowercase()).ok();
+        let period = period.with_context(|| {
+            format!("{text:?} is not a duration; write one like 90s, 10m, 12h or 7d")
+        })?;
+        ensure!(
+            (Duration::from_secs(1)..=Duration::from_hours(100 * 366 * 24)).contains(&period),
+            "a duration is from 1s to 100 years"
+        );
+        Ok(Self(period))
+    }
+}
+
+impl fmt::Display for Period {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        humantime::format_duration(self.0).fmt(out)
+    }
+}
+
+/// `NAME=SOURCE`, or a source alone.
+#[derive(Clone, Debug, DeserializeFromStr)]
+pub struct NamedSource {
+    pub name: Option<String>,
+    pub location: Location,
+    /// As it was written, in lower case, since it may be a CDN's name.
+    pub word: String,
+}
+
+pub fn is_name(text: &str) -> bool {
+    (1..64).contains(&text.len())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+}
+
+impl FromStr for NamedSource {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (name, source) = match text.split_once('=') {
+            Some((name, source)) if is_name(name) => (Some(name.to_ascii_lowercase()), source),
+            _ => (None, text),
+        };
+        Ok(Self { name, location: source.parse()?, word: text.trim().to_ascii_lowercase() })
+    }
+}

@@ -1,0 +1,85 @@
+//! The daemon's life as a process: start-up, signals, the clock and the way out.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Result, ensure};
+use tokio::{
+    net::UnixListener,
+    signal::unix::{SignalKind, signal},
+    time::{MissedTickBehavior, interval},
+};
+use tracing::{info, warn};
+
+use super::{Daemon, blocking, control, refresh};
+use crate::{
+    config::{Invocation, Settings},
+    files, sockets,
+};
+
+pub fn run(invocation: Invocation, settings: Settings) -> Result<()> {
+    ensure!(!settings.interfaces.is_empty(), "there is nothing to do; give --iface");
+    let fixed = settings.fixed.clone();
+    sockets::require_free(&fixed.socket)?;
+
+    // Signals are caught from here on, so that an early one still detaches.
+    let signals = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let [mut hangup, mut interrupt, mut terminate] = {
+        let _inside = signals.enter();
+        [
+            signal(SignalKind::hangup())?,
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+        ]
+    };
+    let control = sockets::bind(&fixed.socket, 0o600)?;
+    let daemon =
+        Daemon::start(invocation, settings).inspect_err(|_| _ = files::remove(&fixed.socket))?;
+    let daemon = Arc::new(daemon);
+    daemon.warnings().iter().for_each(|warning| warn!("{warning}"));
+    release_memory();
+
+    let workers = tokio::runtime::Runtime::new()?;
+    let inside = workers.enter();
+    tokio::spawn(control::serve(daemon.clone(), UnixListener::from_std(control)?));
+    tokio::spawn(keep_time(daemon.clone()));
+    drop(inside);
+    info!(socket = %fixed.socket.display(), "ready");
+
+    signals.block_on(async {
+        loop {
+            tokio::select! {
+                _ = hangup.recv() => drop(daemon.reload()),
+                _ = interrupt.recv() => break,
+                _ = terminate.recv() => break,
+                () = daemon.stop.notified() => break,
+            }
+        }
+    });
+    let detached = if fixed.installation.persist { Ok(()) } else { daemon.detach() };
+    files::remove(&fixed.socket)?;
+    workers.shutdown_background();
+    info!("stopped");
+    detached
+}
+
+async fn keep_time(daemon: Arc<Daemon>) {
+    let mut ticks = interval(Duration::from_millis(500));
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        ticks.tick().await;
+        refresh::start_due(&daemon);
+        if let Err(error) = blocking(&daemon, Daemon::tend).await {
+            warn!("{error:#}");
+        }
+    }
+}
+
+/// Building tables takes far more memory than keeping them, and glibc holds on to what is freed.
+pub fn release_memory() {
+    #[cfg(target_env = "gnu")]
+    #[expect(unsafe_code, reason = "no safe wrapper")]
+    // SAFETY: it has no preconditions.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

@@ -1,0 +1,89 @@
+//! Handles to the kernel's maps, by the names that the programs give them.
+
+use std::{
+    collections::HashMap,
+    net::IpAddr,
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
+};
+
+use anyhow::{Context, Result, bail};
+use aya::{
+    Ebpf, Pod,
+    maps::{LpmTrie, Map, MapData, MapError, lpm_trie::Key},
+};
+use ipnet::IpNet;
+
+pub const TRUSTED: [&str; 2] = ["TRUSTED_V4", "TRUSTED_V6"];
+pub const BLOCKS: [&str; 2] = ["BLOCKS_SMALL", "BLOCKS_LARGE"];
+pub const COUNTERS: [&str; 2] = ["COUNTERS", "SOURCE_NAMES"];
+pub const BAN_SIEVE: &str = "BAN_SIEVE";
+pub const BAN_HOSTS: [&str; 2] = ["BAN_HOSTS_V4", "BAN_HOSTS_V6"];
+pub const BAN_RANGES: [&str; 2] = ["BAN_RANGES_V4", "BAN_RANGES_V6"];
+pub const LIMITS: &str = "LIMITS";
+
+/// The maps that outlive a daemon under `--persist`.
+pub fn pinned() -> impl Iterator<Item = &'static str> {
+    [COUNTERS, BAN_HOSTS, BAN_RANGES].into_iter().flatten().chain([BAN_SIEVE])
+}
+
+#[derive(Default)]
+pub struct Maps(HashMap<&'static str, OwnedFd>);
+
+impl Maps {
+    pub fn insert(&mut self, name: &'static str, map: BorrowedFd) -> Result<()> {
+        self.0.insert(name, map.try_clone_to_owned()?);
+        Ok(())
+    }
+
+    pub fn get(&self, name: &str) -> Option<BorrowedFd<'_>> {
+        self.0.get(name).map(AsFd::as_fd)
+    }
+
+    pub fn open<T: TryFrom<Map, Error = MapError>>(&self, name: &str) -> Result<T> {
+        let fd = self.get(name).with_context(|| format!("no map {name}"))?;
+        let map = Map::from_map_data(MapData::from_fd(fd.try_clone_to_owned()?)?)?;
+        T::try_from(map).with_context(|| format!("map {name} has another layout"))
+    }
+}
+
+pub fn descriptor<'a>(object: &'a Ebpf, name: &str) -> Result<BorrowedFd<'a>> {
+    match object.map(name) {
+        Some(
+            Map::Array(map)
+            | Map::PerCpuArray(map)
+            | Map::HashMap(map)
+            | Map::LruHashMap(map)
+            | Map::LpmTrie(map),
+        ) => Ok(map.fd().as_fd()),
+        _ => bail!("the program has no map {name}"),
+    }
+}
+
+/// An LPM trie for each family.
+pub struct Tries<V>(LpmTrie<MapData, [u8; 4], V>, LpmTrie<MapData, [u8; 16], V>);
+
+macro_rules! by_family {
+    ($prefix:expr, $tries:expr, |$trie:pat_param, $key:ident| $call:expr) => {{
+        let length = $prefix.prefix_len().into();
+        match ($prefix.addr(), $tries) {
+            (IpAddr::V4(first), Tries($trie, _)) => {
+                let $key = &Key::new(length, first.octets());
+                $call
+            }
+            (IpAddr::V6(first), Tries(_, $trie)) => {
+                let $key = &Key::new(length, first.octets());
+                $call
+            }
+        }
+    }};
+}
+
+impl<V: Pod> Tries<V> {
+    pub fn open(maps: &Maps, [v4, v6]: [&str; 2]) -> Result<Self> {
+        Ok(Self(maps.open(v4)?, maps.open(v6)?))
+    }
+
+    pub fn insert(&mut self, prefix: IpNet, value: V) -> Result<(), MapError> {
+        by_family!(prefix, self, |trie, key| trie.insert(key, value, 0))
+    }
+}

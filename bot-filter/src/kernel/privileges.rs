@@ -1,0 +1,45 @@
+//! The capabilities that filtering takes, and what to say when the kernel refuses.
+
+use std::io;
+
+use anyhow::{Result, ensure};
+use caps::{CapSet, Capability};
+
+const NEEDED: [Capability; 3] =
+    [Capability::CAP_BPF, Capability::CAP_NET_ADMIN, Capability::CAP_PERFMON];
+
+pub fn require() -> Result<()> {
+    let held = caps::read(None, CapSet::Effective)?;
+    let stands_in =
+        |needed| needed != Capability::CAP_NET_ADMIN && held.contains(&Capability::CAP_SYS_ADMIN);
+    let missing = NEEDED.into_iter().filter(|needed| !held.contains(needed) && !stands_in(*needed));
+    let missing: Vec<String> = missing.map(|capability| capability.to_string()).collect();
+    ensure!(
+        missing.is_empty(),
+        "filtering packets needs {}; run as root with sudo, or grant those capabilities",
+        missing.join(", ")
+    );
+    Ok(())
+}
+
+/// Adds the fix to an error from creating a map or loading a program.
+pub fn explain(error: anyhow::Error) -> anyhow::Error {
+    let code = error.chain().find_map(|cause| cause.downcast_ref::<io::Error>()?.raw_os_error());
+    error.context(match code {
+        Some(libc::EPERM | libc::ENOMEM) => {
+            "the kernel gave no memory for BPF maps; raise the memlock limit (`ulimit -l unlimited`) and the cgroup's MemoryMax, and in a container allow the bpf system call"
+        }
+        _ => "the kernel refused the filter; it needs Linux 5.18 or later, with BPF",
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn too_little_memlock_names_its_fix() {
+        let refusal = explain(io::Error::from_raw_os_error(libc::EPERM).into());
+        assert!(refusal.to_string().contains("ulimit -l"));
+    }
+}

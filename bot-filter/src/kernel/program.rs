@@ -1,0 +1,206 @@
+//! Loads one generation of the programs, with its immutable tables and settings.
+
+use std::os::fd::{AsFd, BorrowedFd};
+
+use anyhow::{Context, Result};
+use aya::{
+    Ebpf, EbpfLoader,
+    maps::{Array, MapData},
+    programs::{self, SchedClassifier},
+};
+use aya_log::EbpfLogger;
+use bot_filter_common::{
+    blocks::{Layout, PAGE_WORDS, Page},
+    counters::Source,
+};
+
+use super::{
+    counters::Sources,
+    drop_log::DropLog,
+    maps::{self, Maps, Tries},
+    privileges::explain,
+    sys, tables,
+};
+use crate::policy::{
+    packets::{Layer, Ruleset, Unverified},
+    prefixes::PrefixSet,
+};
+
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/filter.o");
+const LIMITED_SOURCES: u32 = 65_536;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Entry {
+    Xdp,
+    Tc,
+    Tagger,
+}
+
+impl Entry {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Xdp => "bot_filter_xdp",
+            Self::Tc => "bot_filter_tc",
+            Self::Tagger => "bot_filter_tag",
+        }
+    }
+}
+
+pub struct Program {
+    pub ruleset: Ruleset,
+    pub maps: Maps,
+    pub sources: Sources,
+    object: Ebpf,
+    sieve: Vec<u64>,
+    layouts: [[Layout; 2]; 2],
+    log: Option<EbpfLogger<DropLog>>,
+}
+
+impl Program {
+    /// Takes the mutable maps from `kept`, and from `previous` each table that has not changed.
+    pub fn new(
+        ruleset: Ruleset,
+        kept: &Maps,
+        previous: Option<&Self>,
+        max_bans: u32,
+    ) -> Result<Self> {
+        let mut sources = Sources::stored(kept)?;
+        let all = || ruleset.blocked.iter().flatten().chain(&ruleset.trusted);
+        let in_use: Vec<&str> = all().map(|layer| &*layer.source).collect();
+        let trusted_layers = numbered(&ruleset.trusted, &mut sources, &in_use)?;
+        let (trusted, sieve) =
+            if let Some(old) = previous.filter(|old| old.ruleset.trusted == ruleset.trusted) {
+                (None, old.sieve.clone())
+            } else {
+                let table = tables::trusted(&trusted_layers);
+                (Some(table.entries), table.sieve)
+            };
+        let mut layouts = previous.map(|old| old.layouts).unwrap_or_default();
+        let mut blocks = Vec::new();
+        for (tier, layers) in ruleset.blocked.iter().enumerate() {
+            if previous.is_none_or(|old| old.ruleset.blocked[tier] != *layers) {
+                let table = tables::blocks(&numbered(layers, &mut sources, &in_use)?);
+                layouts[tier] = table.layouts;
+                blocks.push((maps::BLOCKS[tier], table.words));
+            }
+        }
+
+        let limits = ruleset.policy.unverified == Unverified::Limit;
+        let mut new_maps: Vec<(&str, u32)> = Vec::new();
+        if let Some(entries) = &trusted {
+            let size = u32::try_from(entries.len())?.max(1);
+            new_maps.extend(maps::TRUSTED.map(|name| (name, size)));
+        }
+        for (name, words) in &blocks {
+            new_maps.push((name, u32::try_from(words.len())? / PAGE_WORDS));
+        }
+        let growing = [maps::BAN_HOSTS, maps::BAN_RANGES].into_iter().flatten();
+        let growing = growing
+            .map(|name| (name, max_bans))
+            .chain(limits.then_some((maps::LIMITS, LIMITED_SOURCES)));
+        new_maps.extend(growing.filter(|(name, _)| kept.get(name).is_none()));
+
+        let mut object = create_maps(&ruleset, layouts, &sieve, &new_maps).map_err(explain)?;
+        let mut maps = Maps::default();
+        let shared = maps::pinned().chain(maps::TRUSTED).chain(maps::BLOCKS);
+        for name in shared.chain(limits.then_some(maps::LIMITS)) {
+            let placeholder = maps::descriptor(&object, name)?;
+            if let Some(real) =
+                kept.get(name).filter(|_| new_maps.iter().all(|(new, _)| *new != name))
+            {
+                sys::substitute(placeholder, real)?;
+            }
+            maps.insert(name, placeholder)?;
+        }
+        fill(&maps, trusted.as_deref().unwrap_or_default(), &blocks).map_err(explain)?;
+        sources.store(&maps)?;
+
+        let log = (ruleset.policy.log_drops).then(|| {
+            EbpfLogger::init_with_logger(&mut object, DropLog::new(&sources, &ruleset.policy))
+        });
+        let log = log.transpose()?;
+        Ok(Self { ruleset, maps, sources, object, sieve, layouts, log })
+    }
+
+    /// Passes an entry point through the verifier, unless that is done.
+    pub fn load(&mut self, entry: Entry) -> Result<BorrowedFd<'_>> {
+        let program = self.object.program_mut(entry.name()).context("no such program")?;
+        if program.fd().is_err() {
+            let loaded = match program {
+                programs::Program::Xdp(xdp) => xdp.load(),
+                other => <&mut SchedClassifier>::try_from(other)?.load(),
+            };
+            loaded.map_err(|error| explain(error.into()))?;
+        }
+        Ok(self.loaded(entry)?.fd()?.as_fd())
+    }
+
+    fn loaded(&self, entry: Entry) -> Result<&programs::Program> {
+        self.object.program(entry.name()).context("no such program")
+    }
+
+    pub fn id(&self, entry: Entry) -> Result<u32> {
+        Ok(self.loaded(entry)?.info()?.id())
+    }
+
+    pub fn classifier(&mut self, entry: Entry) -> Result<&mut SchedClassifier> {
+        self.load(entry)?;
+        Ok(self.object.program_mut(entry.name()).context("no such program")?.try_into()?)
+    }
+
+    pub fn flush_log(&mut self) {
+        if let Some(log) = &mut self.log {
+            log.flush();
+        }
+    }
+}
+
+fn numbered<'a>(
+    layers: &'a [Layer],
+    sources: &mut Sources,
+    in_use: &[&str],
+) -> Result<Vec<(Source, &'a PrefixSet)>> {
+    let number = |layer: &'a Layer| Ok((sources.row(&layer.source, in_use)?, &*layer.prefixes));
+    layers.iter().map(number).collect()
+}
+
+fn create_maps(
+    ruleset: &Ruleset,
+    layouts: [[Layout; 2]; 2],
+    sieve: &[u64],
+    sizes: &[(&str, u32)],
+) -> Result<Ebpf> {
+    let settings = tables::settings(&ruleset.policy, layouts);
+    let ports = tables::ports(&ruleset.policy.ports);
+    let log_level = if ruleset.policy.log_drops { u8::MAX } else { 0 };
+    let mut loader = EbpfLoader::new();
+    loader
+        .btf(None)
+.verifier_log_level(aya::VerifierLogLevel::STATS)
+        .override_global("SETTINGS", bytemuck::bytes_of(&settings), true)
+        .override_global("PORTS", &ports[..], true)
+        .override_global("TRUSTED_SIEVE", sieve, true)
+        .override_global(aya_log::LEVEL, &log_level, true);
+    for &(name, size) in sizes {
+        loader.map_max_entries(name, size);
+    }
+    Ok(loader.load(OBJECT)?)
+}
+
+fn fill(
+    maps: &Maps,
+    trusted: &[(ipnet::IpNet, Source)],
+    blocks: &[(&str, Vec<u32>)],
+) -> Result<()> {
+    let mut tries = Tries::open(maps, maps::TRUSTED)?;
+    for &(prefix, source) in trusted {
+        tries.insert(prefix, source.0)?;
+    }
+    for (name, words) in blocks {
+        let mut pages: Array<MapData, Page> = maps.open(name)?;
+        for (index, page) in (0..).zip(words.as_chunks().0) {
+            pages.set(index, page, 0)?;
+        }
+    }
+    Ok(())
+}

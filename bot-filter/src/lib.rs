@@ -1,0 +1,15 @@
+//! Verifies web crawlers by their published ranges, and tags or drops impostors in the kernel.
+//!
+//! The command line is the public interface; this crate exports only its entry point.
+
+mod cli;
+mod config;
+mod daemon;
+mod files;
+mod kernel;
+mod lists;
+mod policy;
+mod sockets;
+mod text;
+
+pub use cli::main;

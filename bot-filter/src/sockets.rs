@@ -1,0 +1,55 @@
+//! Listens on Unix sockets, and accepts connections for as long as the daemon runs.
+
+use std::{
+    fs, io,
+    os::unix::{
+        fs::{FileTypeExt, PermissionsExt},
+        net::{UnixListener, UnixStream},
+    },
+    path::Path,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use nix::sys::stat::{Mode, umask};
+
+use crate::files;
+
+/// Fails if the path holds anything but a dead socket.
+pub fn require_free(path: &Path) -> Result<()> {
+    let shown = path.display();
+    ensure!(
+        UnixStream::connect(path).is_err(),
+        "another daemon is already running at {shown}; stop it first"
+    );
+    let is_other = fs::metadata(path).is_ok_and(|found| !found.file_type().is_socket());
+    ensure!(!is_other, "{shown} exists and is not a socket; choose another path");
+    Ok(())
+}
+
+/// Call it before any thread starts, since it changes the umask for a moment.
+pub fn bind(path: &Path, mode: u32) -> Result<UnixListener> {
+    require_free(path)?;
+    let attempt = || {
+        fs::create_dir_all(files::folder_of(path))?;
+        files::remove(path)?;
+        let before = umask(Mode::from_bits_truncate(0o177));
+        let listener = UnixListener::bind(path);
+        umask(before);
+        let listener = listener?;
+        fs::set_permissions(path, PermissionsExt::from_mode(mode))?;
+        listener.set_nonblocking(true)?;
+        anyhow::Ok(listener)
+    };
+    attempt().with_context(|| format!("cannot listen on {}", path.display()))
+}
+
+/// Waits out a failure, such as having no descriptor to spare.
+pub async fn accepted<C, A, F: Future<Output = io::Result<(C, A)>>>(accept: impl Fn() -> F) -> C {
+    loop {
+        match accept().await {
+            Ok((connection, _)) => return connection,
+            Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! The commands that need neither root nor a network.
+
+mod config;

@@ -1,0 +1,307 @@
+//! The kernel programs against a naive model.
+
+use std::{collections::BTreeMap, net::IpAddr};
+
+use fastrand::Rng;
+use ipnet::IpNet;
+use lab::{
+    Lab, Probe, UNVERIFIED_MARK, VERIFIED_MARK,
+    frames::{Frame, TCP, UDP},
+};
+
+const LOCAL: &str = "10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.168.0.0/16 ::/64 fc00::/7 fe80::/10";
+const OTHERS_BIT: u32 = 0x40000;
+
+fn prefixes<'a>(words: impl Iterator<Item = &'a str>) -> Vec<IpNet> {
+    words.map(|word| word.parse().unwrap()).collect()
+}
+
+fn holds(prefixes: &[IpNet], address: IpAddr) -> bool {
+    prefixes.iter().any(|prefix| prefix.contains(&address))
+}
+
+/// A prefix's first and last address, and their neighbours outside it.
+fn edges(prefix: &IpNet) -> [IpAddr; 4] {
+    let step = |address, by: i8| match address {
+        IpAddr::V4(v4) => IpAddr::from(v4.to_bits().wrapping_add_signed(by.into()).to_be_bytes()),
+        IpAddr::V6(v6) => IpAddr::from(v6.to_bits().wrapping_add_signed(by.into()).to_be_bytes()),
+    };
+    [step(prefix.network(), -1), prefix.network(), prefix.broadcast(), step(prefix.broadcast(), 1)]
+}
+
+/// Crowded around a few places, so that the lists overlap.
+fn prefix(rng: &mut Rng) -> IpNet {
+    let (base, spread) = (rng.usize(..4), rng.u32(4..26));
+    let (address, length) = if rng.bool() {
+        let bits = [0xc633_6400, 0x0aff_ff00, u32::MAX, 0x0100_0000][base] ^ rng.u32(..1 << spread);
+        (IpAddr::from(bits.to_be_bytes()), rng.u8(14..=32))
+    } else {
+        let bits = [0x2001_0db8 << 96, 0xfdff_ffff << 96, u128::MAX, 0x2a00 << 112][base]
+            ^ rng.u128(..1 << (spread * 4 + 16));
+        (IpAddr::from(bits.to_be_bytes()), rng.u8(28..=128))
+    };
+    IpNet::new(address, length).unwrap().trunc()
+}
+
+fn frame(rng: &mut Rng, source: IpAddr) -> Frame {
+    let plain = Frame::from(source);
+    if rng.bool() {
+        return plain;
+    }
+    Frame {
+        protocol: [TCP, TCP, UDP, UDP, 1, 58][rng.usize(..6)],
+        port: [443, 443, 443, 80, 22, 443_u16.swap_bytes()][rng.usize(..6)],
+        vlans: [0x88a8, 0x8100][rng.usize(..=2)..].to_vec(),
+        options: rng.u8(..8),
+        fragment: [None, None, Some(0), Some(1), Some(4096)][rng.usize(..5)],
+        payload: vec![0; [0, 0, 1400, 8000][rng.usize(..4)]],
+        ..plain
+    }
+}
+
+fn is_guarded(frame: &Frame) -> bool {
+    matches!((frame.protocol, frame.port), (TCP, 80 | 443) | (UDP, 443))
+        && frame.fragment.unwrap_or(0) == 0
+}
+
+#[test]
+#[ignore = "needs root"]
+fn generated_lists_and_packets_agree_with_the_model() {
+    let lab = Lab::enter();
+    let local = prefixes(LOCAL.split(' '));
+    for (seed, mode, unverified) in
+        [(1, "native", "tag"), (2, "tc", "tag"), (3, "native", "drop"), (4, "tc", "drop")]
+    {
+        let mut rng = Rng::with_seed(seed);
+        let lists = [("allowed", 15), ("google-common", 40), ("first", 150), ("second", 150)].map(
+            |(name, size)| {
+                let list: Vec<IpNet> = (0..size).map(|_| prefix(&mut rng)).collect();
+                lab.write(name, list.iter().map(IpNet::to_string).collect::<Vec<_>>().join("\n"));
+                (name, list)
+            },
+        );
+        let _daemon = lab.filter(&format!(
+            "--attach {mode} --unverified {unverified} --allow allowed --list google-common=google-common --block first --block second"
+        ));
+        let filter = Probe::new(&lab, "program_id");
+        let tagger = (mode != "tc").then(|| Probe::new(&lab, "tagger_id"));
+        let mut expected = BTreeMap::<_, (u64, u64)>::new();
+        for source in
+            lists.iter().flat_map(|(_, list)| list).flat_map(edges).flat_map(|source| [source; 2])
+        {
+            let mut frame = frame(&mut rng, source);
+            // A test run gives tc at most a page.
+            frame.payload.truncate(if mode == "tc" { 1400 } else { usize::MAX });
+            let listed = lists.iter().find(|(_, list)| holds(list, source)).map(|(name, _)| *name);
+            let (name, action, tag) = match listed {
+                Some(name @ "allowed") => (name, "pass", 0),
+                Some(name @ "google-common") => (name, "pass", VERIFIED_MARK),
+                Some(name) if !holds(&local, source) => (name, "drop", 0),
+                _ => ("unverified", unverified, UNVERIFIED_MARK),
+            };
+            let (bytes, guarded) = (frame.bytes(), is_guarded(&frame));
+            let mark = (!guarded || action != "drop")
+                .then_some(OTHERS_BIT | if guarded { tag } else { 0 });
+            match &tagger {
+                None => assert_eq!(filter.mark(&bytes, OTHERS_BIT), mark, "seed {seed}: {frame:?}"),
+                Some(tagger) => {
+                    assert_eq!(filter.passes(&bytes), mark.is_some(), "seed {seed}: {frame:?}");
+                    if mark.is_some() && bytes.len() < 2000 {
+                        assert_eq!(tagger.mark(&bytes, OTHERS_BIT), mark, "seed {seed}: {frame:?}");
+                    }
+                }
+            }
+            if guarded {
+                let count = expected.entry((name.to_owned(), action.to_owned())).or_default();
+                *count = (count.0 + 1, count.1 + bytes.len() as u64);
+            }
+        }
+        assert_eq!(expected.len(), 5, "seed {seed} misses a source");
+        assert_eq!(counters(&lab), expected, "seed {seed}");
+    }
+}
+
+fn counters(lab: &Lab) -> BTreeMap<(String, String), (u64, u64)> {
+    let row = |counter: &serde_json::Value| {
+        let [source, action] =
+            ["source", "action"].map(|key| counter[key].as_str().unwrap().to_owned());
+        ((source, action), ["packets", "bytes"].map(|key| counter[key].as_u64().unwrap()).into())
+    };
+    lab.json("stats")["counters"].as_array().unwrap().iter().map(row).collect()
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_large_blocklist_holds_exactly_its_addresses() {
+    let lab = Lab::enter();
+    let mut rng = Rng::with_seed(5);
+    let host = |index: u32| match index % 4 {
+        0 => IpAddr::from(
+            (0x2001_0db8_u128 << 96 | u128::from(rng.u32(..1 << 20)) << rng.u32(..70))
+                .to_be_bytes(),
+        ),
+        _ => IpAddr::from(rng.u32(0x0b00_0000..0x0b20_0000).to_be_bytes()),
+    };
+    let hosts: std::collections::BTreeSet<IpAddr> = (0..600_000).map(host).collect();
+    lab.write("large", hosts.iter().map(IpAddr::to_string).collect::<Vec<_>>().join("\n"));
+    let _daemon = lab.filter("--block large --list google-common=192.0.2.0/27");
+    let filter = Probe::new(&lab, "program_id");
+    for source in hosts.iter().step_by(200).flat_map(|host| edges(&(*host).into())) {
+        assert_eq!(
+            filter.passes(&Frame::from(source).bytes()),
+            !hosts.contains(&source),
+            "{source}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_packet_with_no_readable_port_passes_unless_its_source_would_be_dropped() {
+    let lab = Lab::enter();
+    let _daemon = lab.filter("--block 203.0.113.9 --block 2001:db8:99::9");
+    let filter = Probe::new(&lab, "program_id");
+    for (source, passes) in [
+        ("203.0.113.9", false),
+        ("203.0.113.8", true),
+        ("2001:db8:99::9", false),
+        ("2001:db8:10::5", true),
+    ] {
+        let whole = Frame::from(source.parse().unwrap());
+        let bytes = whole.bytes();
+        assert_eq!(filter.passes(&bytes[..bytes.len() - 17]), passes, "{source} cut short");
+        if whole.source.is_ipv6() {
+            assert_eq!(
+                filter.passes(&Frame { options: 12, ..whole }.bytes()),
+                passes,
+                "{source} behind many headers"
+            );
+        }
+    }
+    assert_eq!([lab.packets("unparsed", "pass"), lab.packets("unparsed", "drop")], [3, 3]);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn icmp_that_quotes_a_guarded_port_passes() {
+    let lab = Lab::enter();
+    let _daemon = lab.filter("--unverified drop");
+    let filter = Probe::new(&lab, "program_id");
+    // The "port" is where ICMP has its checksum.
+    for (source, protocol) in [("203.0.113.9", 1), ("2001:db8:99::9", 58)] {
+        let quoted = Frame::from(source.parse().unwrap());
+        assert!(
+            filter.passes(
+                &Frame { protocol, payload: quoted.bytes()[14..].to_vec(), ..quoted }.bytes()
+            )
+        );
+    }
+}
+
+mod corpus {
+    use etherparse::{LaxNetSlice, LaxSlicedPacket};
+    use pcap_file::{
+        DataLink,
+        pcap::PcapReader,
+        pcapng::{Block, PcapNgReader},
+    };
+
+    use super::*;
+
+    #[test]
+    #[ignore = "needs root and the corpus"]
+    fn the_edges_of_googles_real_prefixes_are_exact() {
+        let lab = Lab::enter();
+        let path = lab::corpus("lists/google-common-crawlers.json");
+        let text = std::fs::read_to_string(&path).unwrap();
+        let google = prefixes(text.split('"').filter(|word| word.contains('/')));
+        assert_eq!(google.len(), 317);
+        lab.write("config.toml", "");
+        for list in [format!("--list google-common={}", path.display()), String::new()] {
+            let _daemon = lab.filter(&format!("--unverified drop {list}"));
+            let filter = Probe::new(&lab, "program_id");
+            for source in google.iter().flat_map(edges) {
+                assert_eq!(
+                    filter.passes(&Frame::from(source).bytes()),
+                    holds(&google, source),
+                    "{source} {list}"
+                );
+            }
+        }
+    }
+
+    fn ethernet_frames(capture: &[u8]) -> Vec<Vec<u8>> {
+        let mut frames = Vec::new();
+        if let Ok(mut reader) = PcapReader::new(capture) {
+            while reader.header().datalink == DataLink::ETHERNET
+                && let Some(packet) = reader.next_packet()
+            {
+                frames.push(packet.unwrap().data().to_vec());
+            }
+        } else {
+            let mut reader = PcapNgReader::new(capture).unwrap();
+            while let Some(block) = reader.next_block() {
+                if let Block::EnhancedPacket(packet) = block.unwrap().0 {
+                    frames.push(packet.data.to_vec());
+                }
+            }
+        }
+        frames
+    }
+
+    /// The protocol and destination port, by a parser that shares nothing with the kernel program.
+    fn port(frame: &[u8]) -> Option<(u8, u16)> {
+        let packet = LaxSlicedPacket::from_ethernet(frame).ok()?;
+        let later_fragment = match packet.net.as_ref()? {
+            LaxNetSlice::Ipv4(ip) => ip.header().fragments_offset().value() != 0,
+            LaxNetSlice::Ipv6(ip) => ip.extensions().clone().into_iter().any(|header| {
+                matches!(header, etherparse::Ipv6ExtensionSlice::Fragment(part) if part.fragment_offset().value() != 0)
+            }),
+            LaxNetSlice::Arp(_) => return None,
+        };
+        let payload = packet.ip_payload().filter(|_| !later_fragment)?;
+        Some((payload.ip_number.0, u16::from_be_bytes(*payload.payload.get(2..)?.first_chunk()?)))
+    }
+
+    #[test]
+    #[ignore = "needs root and the corpus"]
+    fn real_captures_are_judged_as_another_parser_reads_them() {
+        let lab = Lab::enter();
+        let _daemon = lab.filter("--unverified drop --ports tcp/80,443,udp/50000-60000");
+        let filter = Probe::new(&lab, "program_id");
+        let mut outcomes = [0, 0];
+        for path in lab::corpus_files("pcaps") {
+            for frame in ethernet_frames(&std::fs::read(&path).unwrap()) {
+                let guarded =
+                    matches!(port(&frame), Some((TCP, 80 | 443) | (UDP, 443 | 50_000..=60_000)));
+                assert_eq!(filter.passes(&frame), !guarded, "{}: {frame:02x?}", path.display());
+                outcomes[usize::from(guarded)] += 1;
+            }
+        }
+        assert!(outcomes.iter().all(|count| *count > 20), "{outcomes:?}");
+    }
+
+    #[test]
+    #[ignore = "needs root and the corpus"]
+    fn real_blocklists_spare_googlebot_and_local_addresses() {
+        let lab = Lab::enter();
+        lab.write("config.toml", "");
+        let [ipsum, firehol] =
+            ["blocklists/ipsum.txt", "blocklists/firehol_level1.netset"].map(lab::corpus);
+        let _daemon =
+            lab.filter(&format!("--block {} --block {}", ipsum.display(), firehol.display()));
+        let filter = Probe::new(&lab, "program_id");
+        let spared = prefixes(lab::BUILT_IN_LIST.lines().skip(1).chain(LOCAL.split(' ')));
+        let text = std::fs::read_to_string(ipsum).unwrap();
+        let listed =
+            text.lines().filter_map(|line| line.split_whitespace().next()?.parse::<IpAddr>().ok());
+        let (inside, outside): (Vec<_>, Vec<_>) =
+            listed.partition(|source| holds(&spared, *source));
+        assert_eq!(inside.len(), 34);
+        let passes = |source| filter.passes(&Frame::from(source).bytes());
+        assert!(
+            inside.into_iter().chain([[10, 1, 2, 3].into(), [127, 0, 0, 1].into()]).all(passes)
+        );
+        assert!(!outside.into_iter().step_by(50).any(passes));
+    }
+}

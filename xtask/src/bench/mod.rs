@@ -1,0 +1,71 @@
+//! Measures bot-filter beside its peers. Every target is a ratio within one run.
+
+mod packets;
+mod rig;
+mod samples;
+mod start;
+mod throughput;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::ValueEnum;
+use comfy_table::{Table, presets};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    Packets,
+    Throughput,
+    Start,
+}
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The parts to run [default: all]
+    parts: Vec<Part>,
+    /// A folder of real lists; without it, generated ones of the same size stand in
+    #[arg(long, value_name = "DIR")]
+    corpus: Option<PathBuf>,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let corpus = options.corpus.as_deref().map(Path::canonicalize).transpose()?;
+    let lists = samples::Lists { corpus };
+    let chosen = |part: &&Part| options.parts.is_empty() || options.parts.contains(part);
+    for part in Part::value_variants().iter().filter(chosen) {
+        let lab = lab::Lab::enter();
+        lab.write("config.toml", "");
+        match part {
+            Part::Packets => packets::run(&lab, &lists)?,
+            Part::Throughput => throughput::run(&lab)?,
+            Part::Start => start::run(&lab, &lists),
+        }
+    }
+    Ok(())
+}
+
+fn print<const N: usize>(
+    title: &str,
+    headings: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) {
+    let mut table = Table::new();
+    table.load_style(presets::ASCII_MARKDOWN).set_header(headings).add_rows(rows);
+    println!("\n{title}\n\n{table}");
+}
+
+/// The mean of the middle half, which a disturbed round does not move.
+#[expect(clippy::cast_precision_loss, reason = "a few rounds")]
+fn typical(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    let middle = &values[values.len() / 4..values.len() - values.len() / 4];
+    middle.iter().sum::<f64>() / middle.len() as f64
+}
+
+fn at_most(value: f64, target: f64) -> String {
+    format!("≤ {target:.2} {}", if value <= target { "met" } else { "MISSED" })
+}
+
+fn at_least(value: f64, target: f64) -> String {
+    format!("≥ {target:.2} {}", if value >= target { "met" } else { "MISSED" })
+}

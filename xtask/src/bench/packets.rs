@@ -1,0 +1,107 @@
+//! What one packet costs, with real lists.
+
+use std::net::IpAddr;
+
+use anyhow::Result;
+use lab::Lab;
+
+use super::{
+    at_most,
+    rig::{Rig, Subject},
+    samples::{Family, Lists},
+};
+
+#[derive(Clone, Copy)]
+pub enum Target {
+    None,
+    OfXdpFilter(f64),
+    OfTrie(f64),
+}
+
+pub struct Sheet<'a> {
+    lab: &'a Lab,
+    rig: Rig,
+    xdp_filter: Subject,
+    rows: Vec<[String; 8]>,
+}
+
+impl<'a> Sheet<'a> {
+    pub fn new(lab: &'a Lab) -> Result<Self> {
+        Ok(Self { lab, rig: Rig::new()?, xdp_filter: Subject::xdp_filter()?, rows: Vec::new() })
+    }
+
+    /// Measures the running daemon, and returns its cost and the trie's.
+    pub fn measure(
+        &mut self,
+        case: &str,
+        sources: &[IpAddr],
+        trie: &Subject,
+        target: Target,
+    ) -> Result<[f64; 2]> {
+        let subjects =
+            [&Subject::filter(self.lab)?, &Subject::tagger(self.lab)?, &self.xdp_filter, trie];
+        let [own, tagger, peer, trie] = self.rig.costs(sources, subjects)?;
+        let (ratio, target) = match target {
+            Target::None => (format!("{:.2} xdp-filter", own / peer), String::new()),
+            Target::OfXdpFilter(most) => {
+                (format!("{:.2} xdp-filter", own / peer), at_most(own / peer, most))
+            }
+            Target::OfTrie(most) => (format!("{:.2} trie", own / trie), at_most(own / trie, most)),
+        };
+        let family = if sources[0].is_ipv4() { "4" } else { "6" };
+        let shown = |cost: f64| format!("{cost:.1}");
+        self.rows.push([
+            case.into(),
+            family.into(),
+            shown(own),
+            shown(tagger),
+            shown(peer),
+            shown(trie),
+            ratio,
+            target,
+        ]);
+        Ok([own, trie])
+    }
+
+    pub fn print(self) {
+        let headings =
+            ["Case", "IP", "XDP", "Tagger", "xdp-filter", "Bare trie", "XDP's ratio", "Target"];
+        super::print("Nanoseconds a packet above an empty program", headings, self.rows);
+    }
+}
+
+pub fn run(lab: &Lab, lists: &Lists) -> Result<()> {
+    let mut sheet = Sheet::new(lab)?;
+    let google = lists.google(lab);
+    let trie = Subject::bare_trie(&google)?;
+    for (case, options) in [
+        ("Google's list: visitor passed", ""),
+        ("Google's list: visitor dropped", "--unverified drop"),
+    ] {
+        let _daemon = lab.filter(options);
+        for family in Family::BOTH {
+            sheet.measure(case, &family.random(), &trie, Target::OfXdpFilter(0.5))?;
+        }
+    }
+    let daemon = lab.filter("");
+    for family in Family::BOTH {
+        sheet.measure(
+            "Google's list: crawler",
+            &family.within(&google),
+            &trie,
+            Target::OfXdpFilter(2.0),
+        )?;
+    }
+    drop(daemon);
+
+    let blocked = lists.blocklists(lab);
+    let trie = Subject::bare_trie(&[google, blocked.clone()].concat())?;
+    let daemon = lab.filter("--block ipsum --block datacentres");
+    for family in Family::BOTH {
+        sheet.measure("Two blocklists: visitor", &family.random(), &trie, Target::OfTrie(0.25))?;
+        sheet.measure("Two blocklists: blocked", &family.within(&blocked), &trie, Target::None)?;
+    }
+    drop(daemon);
+    sheet.print();
+    Ok(())
+}

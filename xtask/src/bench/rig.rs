@@ -1,0 +1,122 @@
+//! Times kernel programs under `BPF_PROG_TEST_RUN`. A driver rewrites the source and tail-calls each.
+
+use std::net::IpAddr;
+
+use anyhow::{Context, Result, ensure};
+use aya::{
+    Ebpf, EbpfLoader,
+    maps::{Array, LpmTrie, ProgramArray, lpm_trie::Key},
+    programs::{Program, ProgramFd, SchedClassifier, TestRun, TestRunOptions, Xdp},
+};
+use ipnet::IpNet;
+use lab::{Lab, frames::Frame};
+
+use super::typical;
+
+pub const SAMPLES: u32 = 1 << 20;
+const SAMPLES_PER_PAGE: usize = 1024;
+const ROUNDS: usize = 9;
+
+/// A program, with the kind of driver that can call it: `xdp`, `frags` or `tc`.
+pub struct Subject(&'static str, ProgramFd);
+
+impl Subject {
+    pub fn filter(lab: &Lab) -> Result<Self> {
+        Ok(Self("frags", lab::program(lab, "program_id").fd()?))
+    }
+
+    pub fn tagger(lab: &Lab) -> Result<Self> {
+        Ok(Self("tc", lab::program(lab, "tagger_id").fd()?))
+    }
+
+    pub fn xdp_filter() -> Result<Self> {
+        let mut object = EbpfLoader::new()
+            .default_map_pin_directory("/sys/fs/bpf")
+            .load_file(lab::xdp_filter())?;
+        Ok(Self("xdp", load(&mut object, "xdpfilt_alw_ip")?))
+    }
+
+    pub fn bare_trie(prefixes: &[IpNet]) -> Result<Self> {
+        let mut object = bench_object()?;
+        let mut v4 =
+            LpmTrie::<_, [u8; 4], u8>::try_from(object.take_map("TRIE_V4").context("no trie")?)?;
+        let mut v6 =
+            LpmTrie::<_, [u8; 16], u8>::try_from(object.take_map("TRIE_V6").context("no trie")?)?;
+        for prefix in prefixes {
+            match prefix.addr() {
+                IpAddr::V4(first) => {
+                    v4.insert(&Key::new(prefix.prefix_len().into(), first.octets()), 1, 0)?;
+                }
+                IpAddr::V6(first) => {
+                    v6.insert(&Key::new(prefix.prefix_len().into(), first.octets()), 1, 0)?;
+                }
+            }
+        }
+        Ok(Self("xdp", load(&mut object, "bare_trie")?))
+    }
+}
+
+pub fn bench_object() -> Result<Ebpf> {
+    Ok(Ebpf::load_file(crate::ebpf::object("bench")?)?)
+}
+
+pub fn load(object: &mut Ebpf, name: &str) -> Result<ProgramFd> {
+    let program = object.program_mut(name).context("no such program")?;
+    if program.fd().is_err() {
+        match program {
+            Program::Xdp(xdp) => xdp.load()?,
+            other => <&mut SchedClassifier>::try_from(other)?.load()?,
+        }
+    }
+    Ok(object.program(name).context("no such program")?.fd()?.try_clone()?)
+}
+
+pub struct Rig(Ebpf);
+
+impl Rig {
+    pub fn new() -> Result<Self> {
+        bench_object().map(Self)
+    }
+
+    /// Each subject's nanoseconds a packet above an empty program. Rounds alternate between them.
+    pub fn costs<const N: usize>(
+        &mut self,
+        sources: &[IpAddr],
+        subjects: [&Subject; N],
+    ) -> Result<[f64; N]> {
+        let mut pages = Array::<_, [[u8; 16]; SAMPLES_PER_PAGE]>::try_from(
+            self.0.map_mut("SOURCES").context("no map")?,
+        )?;
+        for (index, page) in (0..).zip(sources.as_chunks::<SAMPLES_PER_PAGE>().0) {
+            let octets = page.map(|source| match source {
+                IpAddr::V4(source) => (u128::from(source.to_bits()) << 96).to_be_bytes(),
+                IpAddr::V6(source) => source.octets(),
+            });
+            pages.set(index, octets, 0)?;
+        }
+        let frame = Frame::from(sources[0]).bytes();
+        let mut rounds = [const { Vec::new() }; N];
+        for _ in 0..ROUNDS {
+            for (Subject(kind, program), costs) in subjects.iter().zip(&mut rounds) {
+                let empty = load(&mut self.0, &format!("empty_{kind}"))?;
+                costs.push(self.time(kind, program, &frame)? - self.time(kind, &empty, &frame)?);
+            }
+        }
+        Ok(rounds.map(typical))
+    }
+
+    fn time(&mut self, kind: &str, program: &ProgramFd, frame: &[u8]) -> Result<f64> {
+        let driver = format!("drive_{kind}");
+        load(&mut self.0, &driver)?;
+        let next = self.0.map_mut(&format!("NEXT_{}", kind.to_uppercase())).context("no map")?;
+        ProgramArray::try_from(next)?.set(0, program, 0)?;
+        let options =
+            TestRunOptions { data_in: Some(frame), repeat: SAMPLES, ..TestRunOptions::new() };
+        let result = match self.0.program(&driver).context("no driver")? {
+            Program::Xdp(driver) => Xdp::test_run(driver, options)?,
+            other => <&SchedClassifier>::try_from(other)?.test_run(options)?,
+        };
+        ensure!(result.return_value != 0, "the driver did not reach the program");
+        Ok(result.duration.as_secs_f64() * 1e9)
+    }
+}

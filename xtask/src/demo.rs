@@ -1,0 +1,43 @@
+//! Shows the real daemon at work on a private network.
+
+use lab::{BUILT_IN_LIST, Lab, ListServer, Reply, Site, VERIFIED_MARK, google_format};
+
+const GOOGLEBOT: &str = "66.249.66.1";
+const STRANGER: &str = "203.0.113.9";
+
+fn show(lab: &Lab, command: &str) {
+    println!("\n  $ bot-filter {command}");
+    lab.cli(command).success().lines().for_each(|line| println!("  {line}"));
+}
+
+pub fn run() {
+    let lab = Lab::enter();
+    let (server, _site) = (ListServer::start(), Site::open(443));
+    let url = server.set("/common-crawlers.json", Reply::ok(google_format(BUILT_IN_LIST)));
+    println!(
+        "A private network with no uplink: a server on web0, port 443, and Google's list at {url}"
+    );
+
+    for mode in ["tag", "drop"] {
+        println!("\n== bot-filter run --iface web0 --unverified {mode}\n");
+        let _daemon =
+            lab.run(&format!("--iface web0 --unverified {mode} --list google-common={url}"));
+        lab.cli("lists update google-common").success();
+        for (who, source) in [("Googlebot", GOOGLEBOT), ("A stranger", STRANGER)] {
+            let outcome = if lab.is_dropped(source, 443) {
+                "dropped".into()
+            } else {
+                let mark = lab.visit(source, 443);
+                format!(
+                    "served, tagged {} (mark {mark:#x})",
+                    if mark == VERIFIED_MARK { "verified" } else { "unverified" }
+                )
+            };
+            println!("  {who:<10} from {source:<12} {outcome}");
+        }
+        show(&lab, "stats");
+    }
+    println!(
+        "\nThe private network is gone. To filter a real interface: cargo xtask run -- --iface eth0"
+    );
+}
