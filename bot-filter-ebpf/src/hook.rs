@@ -39,8 +39,8 @@ pub trait Hook: Copy {
         let (start, end) = self.buffer();
         let at = start + offset as usize;
         // SAFETY: the bytes lie inside the buffer, and any are a `T`. The verifier checks alignment on
-// the machines where it matters; an unaligned read would compile to one load for each byte.
-(at + size_of::<T>() <= end).then(|| unsafe { (at as *const T).read() })
+        // the machines where it matters; an unaligned read would compile to one load for each byte.
+        (at + size_of::<T>() <= end).then(|| unsafe { (at as *const T).read() })
     }
 
     /// Reads from anywhere in the frame.

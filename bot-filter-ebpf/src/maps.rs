@@ -82,8 +82,8 @@ impl Table for Pages {
     fn wide(&self, at: u32) -> Option<V6> {
         let word = &self.0.get(at / PAGE_WORDS)?[(at & (PAGE_WORDS - 4)) as usize..][..4];
         #[expect(clippy::cast_ptr_alignment, reason = "a page is aligned to 8 bytes")]
-// SAFETY: the slice is as large as a `V6`, which is plain data.
-Some(unsafe { word.as_ptr().cast::<V6>().read() })
+        // SAFETY: the slice is as large as a `V6`, which is plain data.
+        Some(unsafe { word.as_ptr().cast::<V6>().read() })
     }
 }
 

@@ -5,9 +5,11 @@
 mod cli;
 mod config;
 mod daemon;
+mod dns;
 mod files;
 mod kernel;
 mod lists;
+mod logs;
 mod policy;
 mod sockets;
 mod text;

@@ -32,3 +32,7 @@ pub fn json(value: &impl serde::Serialize) -> anyhow::Result<String> {
     }
     Ok(shown)
 }
+
+pub fn excerpt(text: &str, most_bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(most_bytes)]
+}

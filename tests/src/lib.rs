@@ -2,6 +2,7 @@
 //!
 //! Everything here panics on failure, with what went wrong.
 
+pub mod dns_server;
 pub mod frames;
 mod list_server;
 mod network;

@@ -1,6 +1,7 @@
 //! The real binary on a real kernel. `cargo xtask test` runs these as root; plain `cargo test` lists them as ignored.
 
 mod attach;
+mod dns;
 mod lists;
 mod model;
 mod packets;

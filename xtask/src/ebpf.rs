@@ -18,11 +18,7 @@ pub fn cargo(subcommand: &str) -> Result<Command> {
     let cargo_home = env::var_os("CARGO_HOME")
         .map(PathBuf::from)
         .or_else(|| Some(env::home_dir()?.join(".cargo")));
-    let mut flags = vec![
-        format!("-Clinker={}", linker.display()),
-        "-Ctarget-cpu=v3".into(),
-        
-    ];
+    let mut flags = vec![format!("-Clinker={}", linker.display()), "-Ctarget-cpu=v3".into()];
     let registries =
         cargo_home.iter().flat_map(|home| home.join("registry/src").read_dir()).flatten().flatten();
     let folders = registries.map(|registry| (registry.path(), "crates"));

@@ -15,12 +15,13 @@ type Need = (&'static str, &'static str);
 pub const DEMO: &[Need] = &[("ip", "iproute2")];
 pub const TESTS: &[Need] = &[
     ("nft", "nftables"),
+    ("nsd", "nsd"),
     ("ethtool", "ethtool"),
     ("xdp-filter", "xdp-tools"),
     ("setpriv", "util-linux"),
     ("update-ca-certificates", "ca-certificates"),
 ];
-pub const BENCH: &[Need] = &[];
+pub const BENCH: &[Need] = &[("goaccess", "goaccess"), ("wrk", "wrk")];
 
 pub fn packages(needs: &[Need]) -> Result<()> {
     let missing: Vec<&str> = needs

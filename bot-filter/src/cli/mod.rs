@@ -1,10 +1,14 @@
 //! The command line: one definition for parsing, help, the man page and completions.
 
+mod check;
 mod config;
+mod crawlers;
 mod detach;
+mod inquiry;
 mod lists;
 mod logging;
 mod output;
+mod scan;
 mod stats;
 mod status;
 
@@ -72,6 +76,12 @@ enum Command {
     Stats,
     /// Show or refresh the lists
     Lists(lists::Arguments),
+    /// Show the crawlers that bot-filter knows
+    Crawlers,
+    /// Judge one address. Exits 1 for an impostor, 3 if unknown
+    Check(check::Arguments),
+    /// Judge every crawler claim in access logs
+    Scan(scan::Arguments),
     /// Validate the configuration
     #[command(subcommand)]
     Config(config::Action),
@@ -84,7 +94,7 @@ enum Command {
 fn definition() -> clap::Command {
     Arguments::command().mut_subcommands(|command| match command.get_name() {
         "run" => Options::present(command, options::HEADINGS),
-        "lists" => Options::present(command, &[options::LISTS]),
+        "lists" | "check" | "scan" => Options::present(command, &[options::LISTS]),
         _ => Options::present(command, &[]).mut_subcommands(|inner| Options::present(inner, &[])),
     })
 }
@@ -100,6 +110,9 @@ fn dispatch(Arguments { command, context }: Arguments) -> Result<ExitCode> {
             logging::start(Some(settings.fixed.log_format));
             daemon::run(invocation, settings)?;
         }
+        Command::Crawlers => crawlers::run(&context)?,
+        Command::Check(arguments) => return check::run(&context, arguments),
+        Command::Scan(arguments) => scan::run(&context, &arguments)?,
         Command::Status => status::run(&context)?,
         Command::Stats => stats::run(&context)?,
         Command::Lists(arguments) => lists::run(&context, arguments)?,

@@ -56,16 +56,20 @@ impl Output {
     }
 }
 
-/// A heading that ends in `>` aligns its column right.
 pub fn table<const N: usize>(
     headings: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {
+    table_of(&headings, rows.into_iter().map(Vec::from))
+}
+
+/// A heading that ends in `>` aligns its column right.
+pub fn table_of(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let mut table = Table::new();
     table
         .load_style(presets::NOTHING)
-        .set_header(headings.map(|heading| heading.trim_end_matches('>')));
-    table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
+        .set_header(headings.iter().map(|heading| heading.trim_end_matches('>')));
+    table.add_rows(rows.into_iter().map(|row| row.into_iter().map(|cell| printable(&cell))));
     for (column, heading) in table.column_iter_mut().zip(headings) {
         column.set_padding((0, 2));
         if heading.ends_with('>') {

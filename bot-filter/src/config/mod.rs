@@ -128,6 +128,8 @@ pub struct Settings {
     pub catalog: Arc<Catalog>,
     pub lists: Vec<Arc<ListSpec>>,
     pub offline: bool,
+    pub uses_dns: bool,
+    pub resolver: Option<std::net::SocketAddr>,
     pub refresh: Duration,
 }
 
@@ -157,6 +159,8 @@ impl Invocation {
             lists: lists::specs(&options, &catalog)?,
             catalog: Arc::new(catalog),
             offline: options.offline.unwrap_or_default(),
+            uses_dns: options.no_dns != Some(true),
+            resolver: options.resolver.map(|server| server.0),
             refresh: options.refresh.map_or(Duration::from_hours(24), |period| period.0),
         })
     }

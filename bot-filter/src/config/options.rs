@@ -9,7 +9,7 @@ use std::{
 use clap::builder::BoolishValueParser;
 use serde::Deserialize;
 
-use super::values::{LogFormat, NamedSource, Period};
+use super::values::{LogFormat, NameServer, NamedSource, Period};
 use crate::policy::{
     catalog::Entries,
     list::Location,
@@ -17,7 +17,7 @@ use crate::policy::{
 };
 
 pub const PACKETS: &str = "Packets";
-pub const LISTS: &str = "Lists";
+pub const LISTS: &str = "Lists and DNS";
 pub const DAEMON: &str = "Daemon";
 pub const HEADINGS: &[&str] = &[PACKETS, LISTS, DAEMON];
 
@@ -89,6 +89,11 @@ options! {
         list: Vec<NamedSource>,
         /// Download nothing; use files, the cache and the built-in lists
         offline: bool,
+        /// Verify by lists alone
+        no_dns: bool,
+        /// The DNS server to ask, instead of the system's
+        #[arg(value_name = "ADDR:PORT")]
+        resolver: NameServer,
     }
     DAEMON {
         /// Count and log what would be dropped or refused, and let it through

@@ -1,6 +1,6 @@
 //! The kinds of value that options take.
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::{fmt, net::SocketAddr, str::FromStr, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use serde_with::DeserializeFromStr;
@@ -59,5 +59,21 @@ impl FromStr for NamedSource {
             _ => (None, text),
         };
         Ok(Self { name, location: source.parse()?, word: text.trim().to_ascii_lowercase() })
+    }
+}
+
+#[derive(Clone, Copy, Debug, DeserializeFromStr)]
+pub struct NameServer(pub SocketAddr);
+
+impl FromStr for NameServer {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let server =
+            text.parse().or_else(|_| text.parse().map(|address| SocketAddr::new(address, 53)));
+        server
+            .map(Self)
+            .ok()
+            .context("write a resolver as an address, like 127.0.0.1 or [::1]:5353")
     }
 }

@@ -1,7 +1,9 @@
 //! What the commands and the daemon say to each other: a line of JSON each way.
 
 use std::{
+    fmt,
     io::{BufRead, BufReader, ErrorKind, Write},
+    net::IpAddr,
     os::unix::net::UnixStream,
     path::Path,
     time::Duration,
@@ -14,8 +16,10 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use crate::{
     kernel::{Count, InterfaceStatus},
     policy::{
+        catalog::Category,
         list::{List, Origin, Role, Standing},
         packets::Unverified,
+        verdict::{Judgement, Verdict},
     },
 };
 
@@ -76,6 +80,42 @@ pub struct Stats {
     pub counters: Vec<Count>,
 }
 
+/// A judgement, as it is shown.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Finding {
+    pub address: IpAddr,
+    pub verdict: Verdict,
+    pub crawler: Option<String>,
+    pub category: Option<Category>,
+    pub method: Option<String>,
+    pub reason: String,
+}
+
+impl Finding {
+    pub fn new(address: IpAddr, Judgement { verdict, crawler, evidence }: &Judgement) -> Self {
+        Self {
+            address,
+            verdict: *verdict,
+            crawler: crawler.as_ref().map(|crawler| crawler.id.clone()),
+            category: crawler.as_ref().map(|crawler| crawler.category),
+            method: evidence.method().map(Into::into),
+            reason: evidence.to_string(),
+        }
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Self { address, verdict, reason, .. } = self;
+        match &self.crawler {
+            Some(crawler) => write!(out, "{address}: {verdict} {crawler}: {reason}"),
+            None if *verdict == Verdict::None => {
+                write!(out, "{address}: none (not a crawler): {reason}")
+            }
+            None => write!(out, "{address}: {verdict}: {reason}"),
+        }
+    }
+}
 pub struct Client(UnixStream);
 
 impl Client {

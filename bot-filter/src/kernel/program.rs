@@ -176,7 +176,7 @@ fn create_maps(
     let mut loader = EbpfLoader::new();
     loader
         .btf(None)
-.verifier_log_level(aya::VerifierLogLevel::STATS)
+        .verifier_log_level(aya::VerifierLogLevel::STATS)
         .override_global("SETTINGS", bytemuck::bytes_of(&settings), true)
         .override_global("PORTS", &ports[..], true)
         .override_global("TRUSTED_SIEVE", sieve, true)

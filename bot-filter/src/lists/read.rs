@@ -10,6 +10,7 @@ use crate::policy::{
     address,
     list::{Format, check_total},
 };
+use crate::text::excerpt;
 
 pub fn read(body: &[u8], format: &Format) -> Result<Vec<IpNet>> {
     let (text, ..) = encoding_rs::UTF_8.decode(body);
@@ -55,7 +56,7 @@ fn read_text(text: &str) -> Result<Vec<IpNet>> {
                 }
                 bail!(
                     "line {number}: {:?} is not an address or prefix; correct it, or start the line with #",
-                    excerpt(first)
+                    excerpt(first, 60)
                 );
             };
             let second = columns.find(|column| *column != "-");
@@ -74,10 +75,6 @@ fn is_column_name(word: &str) -> bool {
     let word = word.to_ascii_lowercase();
     let known = ["ip", "cidr", "prefix", "network", "address", "subnet", "range"];
     known.iter().any(|name| word.starts_with(name))
-}
-
-fn excerpt(text: &str) -> &str {
-    &text[..text.floor_char_boundary(60)]
 }
 
 fn read_json(text: &str, format: &Format) -> Result<Vec<IpNet>> {
@@ -141,7 +138,7 @@ impl<'de> Visitor<'de> for Walk<'_> {
         let key = self.key.to_ascii_lowercase();
         let holds_prefix = ["prefix", "cidr", "ip_address"].iter().any(|end| key.ends_with(end));
         if holds_prefix && !text.is_empty() {
-            return Err(E::custom(format!("{:?} is not a prefix", excerpt(text))));
+            return Err(E::custom(format!("{:?} is not a prefix", excerpt(text, 60))));
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use anyhow::{Context, Result};
-use bot_filter_common::address::{LOCAL_V4, LOCAL_V6};
+use bot_filter_common::address::{Address, LOCAL_V4, LOCAL_V6, V4, V6};
 use ipnet::IpNet;
 
 /// Reads an address that may have brackets, a port or a zone. A mapped address becomes IPv4.
@@ -41,6 +41,18 @@ pub fn parse_prefix(text: &str) -> Result<IpNet> {
     })
 }
 
+pub fn parse_address(text: &str) -> Result<IpAddr> {
+    address(text).with_context(|| {
+        format!("{text:?} is not an address; write one like 192.0.2.5 or 2001:db8::1")
+    })
+}
+
+pub fn is_local(address: IpAddr) -> bool {
+    match address {
+        IpAddr::V4(address) => V4(address.to_bits()).is_local(),
+        IpAddr::V6(address) => V6::from(address.to_bits()).is_local(),
+    }
+}
 /// The ranges that never belong to a client on the internet.
 pub fn local_prefixes() -> impl Iterator<Item = IpNet> {
     let v4 = LOCAL_V4.map(|(first, length)| (Ipv4Addr::from(first).into(), length));

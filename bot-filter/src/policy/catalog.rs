@@ -1,11 +1,11 @@
 //! The known crawlers and their lists: the built-in data, with the operator's entries over it.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{keyword::keyword, list::Location};
+use super::{claims::Claims, keyword::keyword, list::Location, names};
 
 /// The list that the tool exists for. It wins where lists overlap.
 pub const MAIN_LIST: &str = "google-common";
@@ -116,7 +116,14 @@ pub struct Crawler {
 pub struct Catalog {
     pub lists: BTreeMap<String, ListEntry>,
     /// In order of id.
-    pub crawlers: Vec<Crawler>,
+    pub crawlers: Vec<Arc<Crawler>>,
+    pub claims: Claims,
+}
+
+impl Crawler {
+    pub fn is_named(&self, name: &str) -> bool {
+        self.dns.iter().any(|pattern| names::matches(pattern, name))
+    }
 }
 
 impl Entries {
@@ -150,11 +157,12 @@ impl Catalog {
         let crawlers = entries.iter().map(|(id, (token, entry))| {
             resolve(token, entry, &entries, &lists).with_context(|| format!("crawler {id:?}"))
         });
-        let crawlers = crawlers.collect::<Result<_>>()?;
-        Ok(Self { lists, crawlers })
+        let crawlers: Vec<_> =
+            crawlers.map(|crawler| crawler.map(Arc::new)).collect::<Result<_>>()?;
+        Ok(Self { lists, claims: Claims::new(&crawlers)?, crawlers })
     }
 
-    pub fn crawler(&self, token: &str) -> Option<&Crawler> {
+    pub fn crawler(&self, token: &str) -> Option<&Arc<Crawler>> {
         (self.crawlers.iter()).find(|crawler| crawler.id.eq_ignore_ascii_case(token))
     }
 }

@@ -196,6 +196,17 @@ impl List {
     }
 }
 
+/// The first of the chosen lists that holds all of `inner`, and its prefix that does.
+pub fn holder(
+    lists: &[List],
+    inner: IpNet,
+    chosen: impl Fn(&ListSpec) -> bool,
+) -> Option<(&List, IpNet)> {
+    let chosen = lists.iter().filter(|list| chosen(&list.spec));
+    chosen
+        .into_iter()
+        .find_map(|list| Some((list, list.snapshot.as_ref()?.prefixes.covering(inner)?)))
+}
 pub fn check_total(prefixes: usize) -> Result<()> {
     ensure!(
         prefixes <= MOST_PREFIXES,

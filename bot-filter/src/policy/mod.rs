@@ -2,7 +2,11 @@
 
 pub mod address;
 pub mod catalog;
+pub mod claims;
+pub mod client;
 pub mod keyword;
 pub mod list;
+pub mod names;
 pub mod packets;
 pub mod prefixes;
+pub mod verdict;

@@ -1,3 +1,6 @@
 //! The commands that need neither root nor a network.
 
+mod check;
 mod config;
+mod scan;
+mod user_agents;

@@ -3,6 +3,7 @@
 mod packets;
 mod rig;
 mod samples;
+mod scan;
 mod start;
 mod throughput;
 
@@ -17,6 +18,7 @@ enum Part {
     Packets,
     Throughput,
     Start,
+    Scan,
 }
 
 #[derive(clap::Args)]
@@ -33,13 +35,21 @@ pub fn run(options: &Options) -> Result<()> {
     let lists = samples::Lists { corpus };
     let chosen = |part: &&Part| options.parts.is_empty() || options.parts.contains(part);
     for part in Part::value_variants().iter().filter(chosen) {
-        let lab = lab::Lab::enter();
-        lab.write("config.toml", "");
-        match part {
-            Part::Packets => packets::run(&lab, &lists)?,
-            Part::Throughput => throughput::run(&lab)?,
-            Part::Start => start::run(&lab, &lists),
-        }
+        // A lab takes over its thread.
+        std::thread::scope(|scope| {
+            scope.spawn(|| measure(*part, &lists)).join().expect("the part failed")
+        })?;
+    }
+    Ok(())
+}
+
+fn measure(part: Part, lists: &samples::Lists) -> Result<()> {
+    let lab = &lab::Lab::enter();
+    match part {
+        Part::Packets => packets::run(lab, lists)?,
+        Part::Throughput => throughput::run(lab)?,
+        Part::Start => start::run(lab, lists),
+        Part::Scan => scan::run(lab, lists),
     }
     Ok(())
 }

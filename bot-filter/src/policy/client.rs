@@ -1,0 +1,43 @@
+//! Finds the client in a chain of proxies.
+
+use std::net::IpAddr;
+
+use super::{
+    address::address,
+    list::{List, Role, Standing, holder},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Client {
+    pub address: IpAddr,
+    /// It is the web server's TCP peer, so the kernel sees its packets.
+    pub is_direct: bool,
+}
+
+impl Client {
+    /// `forwarded` is an `X-Forwarded-For` value that ends with the web server's TCP peer.
+    pub fn from_chain(forwarded: &str, lists: &[List]) -> Option<Self> {
+        let (earlier, peer) = forwarded.rsplit_once(',').unwrap_or(("", forwarded));
+        Some(Self::behind(address(peer)?, earlier, lists))
+    }
+
+    pub fn behind(peer: IpAddr, forwarded: &str, lists: &[List]) -> Self {
+        let mut client = Self { address: peer, is_direct: true };
+        let is_trusted = |role, standing| {
+            matches!((role, standing), (Role::TrustedProxy | Role::Cdn, Standing::Allowed))
+        };
+        for earlier in forwarded.rsplit(',').map_while(address) {
+            let Some((proxy, _)) =
+                holder(lists, client.address.into(), |spec| is_trusted(spec.role, spec.standing))
+            else {
+                break;
+            };
+            client = Self { address: earlier, is_direct: false };
+            // A CDN's customers can run code at its addresses, and write any chain.
+            if proxy.spec.role == Role::Cdn {
+                break;
+            }
+        }
+        client
+    }
+}

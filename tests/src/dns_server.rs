@@ -1,0 +1,117 @@
+//! Debian's NSD on loopback, behind a relay that can count, delay and lose queries.
+
+use std::{
+    net::{IpAddr, UdpSocket},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use crate::{Lab, Process};
+
+/// The address that `resolv.conf` names in a lab.
+const RELAY: &str = "127.0.0.1:53";
+const ZONES: [&str; 5] =
+    ["com", "0.192.in-addr.arpa", "0.203.in-addr.arpa", "66.in-addr.arpa", "ip6.arpa"];
+/// Addresses whose reverse look-up fails in each way. 192.0.2.0/24 and 203.0.113.0/24 are answered.
+pub const SERVFAIL: &str = "198.51.100.1";
+pub const REFUSED: &str = "198.18.0.1";
+pub const SILENT: &str = "203.0.113.250";
+pub const SLOW: &str = "203.0.113.251";
+
+pub struct DnsServer {
+    _nsd: Process,
+    queries: Arc<Mutex<Vec<Vec<u8>>>>,
+}
+
+fn reverse(address: &str) -> String {
+    let labels: Vec<String> = match address.parse().unwrap() {
+        IpAddr::V4(address) => {
+            address.octets().iter().rev().map(u8::to_string).chain(["in-addr".into()]).collect()
+        }
+        IpAddr::V6(address) => format!("{:032x}", address.to_bits())
+            .chars()
+            .rev()
+            .map(String::from)
+            .chain(["ip6".into()])
+            .collect(),
+    };
+    labels.join(".") + ".arpa"
+}
+
+fn asks_about(query: &[u8], address: &str) -> bool {
+    let name: Vec<u8> = reverse(address)
+        .split('.')
+        .flat_map(|label| [&[u8::try_from(label.len()).unwrap()], label.as_bytes()].concat())
+        .collect();
+    query[12..].starts_with(&name)
+}
+
+impl DnsServer {
+    /// Each record is `ADDRESS PTR NAME` or `NAME A ADDRESS`, and lives for a second if it ends in ` brief`.
+    pub fn start(lab: &Lab, records: &[&str]) -> Self {
+        let mut config = "server:\n ip-address: 127.0.0.1@5353\n username: \"\"\n database: \"\"\n zonesdir: \".\"\n pidfile: \"\"\n zonelistfile: \"zones\"\n xfrdfile: \"\"\n xfrdir: \".\"\n rrl-ratelimit: 0\nremote-control:\n control-enable: no\nzone:\n name: 51.198.in-addr.arpa\n".to_owned();
+        for zone in ZONES {
+            let own = records.iter().filter_map(|record| {
+                let words: Vec<&str> = record.split(' ').collect();
+                let (name, value) = if words[1] == "PTR" {
+                    (reverse(words[0]), format!("{}.", words[2]))
+                } else {
+                    (words[0].into(), words[2].into())
+                };
+                let lifetime = if words.len() > 3 { 1 } else { 300 };
+                name.ends_with(&format!(".{zone}"))
+                    .then(|| format!("{name}. {lifetime} IN {} {value}\n", words[1]))
+            });
+            lab.write(
+                zone,
+                format!(
+                    "{zone}. 300 IN SOA ns.test. h.test. 1 300 300 300 300\n{}",
+                    own.collect::<String>()
+                ),
+            );
+            config += &["zone:\n name: ", zone, "\n zonefile: ", zone, "\n"].concat();
+        }
+        let mut nsd =
+            lab.spawn(lab.program("nsd").arg("-d").arg("-c").arg(lab.write("nsd.conf", config)));
+        nsd.wait_for_log("nsd started");
+
+        let queries = Arc::<Mutex<Vec<Vec<u8>>>>::default();
+        let (seen, relay) = (Arc::downgrade(&queries), Arc::new(UdpSocket::bind(RELAY).unwrap()));
+        std::thread::spawn(move || {
+            let mut buffer = [0; 2048];
+            while let (Ok((length, asker)), Some(seen)) =
+                (relay.recv_from(&mut buffer), seen.upgrade())
+            {
+                let (query, relay) = (buffer[..length].to_vec(), relay.clone());
+                seen.lock().unwrap().push(query.clone());
+                std::thread::spawn(move || {
+                    forward(&query).map(|answer| relay.send_to(&answer, asker))
+                });
+            }
+        });
+        Self { _nsd: nsd, queries }
+    }
+
+    /// Distinct queries: one that is sent again keeps its id.
+    pub fn queries_about(&self, address: &str) -> usize {
+        let queries = self.queries.lock().unwrap();
+        queries
+            .iter()
+            .filter(|query| asks_about(query, address))
+            .collect::<std::collections::HashSet<_>>()
+            .len()
+    }
+}
+
+fn forward(query: &[u8]) -> Option<Vec<u8>> {
+    if asks_about(query, SILENT) {
+        return None;
+    }
+    if asks_about(query, SLOW) {
+        std::thread::sleep(Duration::from_millis(600));
+    }
+    let (socket, mut answer) = (UdpSocket::bind("127.0.0.1:0").ok()?, [0; 2048]);
+    socket.set_read_timeout(Some(Duration::from_secs(5))).ok()?;
+    socket.send_to(query, "127.0.0.1:5353").ok()?;
+    socket.recv(&mut answer).ok().map(|length| answer[..length].to_vec())
+}
