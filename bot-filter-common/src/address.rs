@@ -2,8 +2,6 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::sieve::Sieve;
-
 /// Loopback, RFC 1918, link-local and shared address space, as (first address, prefix length).
 pub const LOCAL_V4: [(u32, u8); 6] = [
     (0x0a00_0000, 8),
@@ -23,13 +21,13 @@ pub trait Address: Copy {
     /// The index of this family in every table that has one part for each.
     const FAMILY: usize;
     const BITS: u32;
-    /// The prefix length that one subscriber usually holds.
-    const HOST_BITS: u8;
-    const TRUSTED: Sieve;
-    const BANNED: Sieve;
+    /// How many bits of the first word a sieve ignores.
+    const SIEVE_SHIFT: u32;
+    const SHORTCUT_LENGTH: u32;
 
     /// The first 64 bits, left-aligned.
     fn top(self) -> u64;
+    fn first_word(self) -> u32;
     fn octets(self) -> Self::Octets;
     fn is_local(self) -> bool;
 }
@@ -48,9 +46,13 @@ impl Address for V4 {
     type Octets = u32;
     const FAMILY: usize = 0;
     const BITS: u32 = 32;
-    const HOST_BITS: u8 = 32;
-    const TRUSTED: Sieve = Sieve::trusted(18, 0);
-    const BANNED: Sieve = Sieve::banned(21, 0);
+    const SIEVE_SHIFT: u32 = 11;
+    const SHORTCUT_LENGTH: u32 = 28;
+
+    #[inline]
+    fn first_word(self) -> u32 {
+        self.0
+    }
 
     #[inline]
     fn top(self) -> u64 {
@@ -72,9 +74,13 @@ impl Address for V6 {
     type Octets = [u64; 2];
     const FAMILY: usize = 1;
     const BITS: u32 = 128;
-    const HOST_BITS: u8 = 64;
-    const TRUSTED: Sieve = Sieve::trusted(32, 1);
-    const BANNED: Sieve = Sieve::banned(40, 1);
+    const SIEVE_SHIFT: u32 = 0;
+    const SHORTCUT_LENGTH: u32 = 64;
+
+    #[inline]
+    fn first_word(self) -> u32 {
+        (self.high >> 32) as u32
+    }
 
     #[inline]
     fn top(self) -> u64 {

@@ -4,6 +4,7 @@
 pub mod address;
 pub mod blocks;
 pub mod counters;
+pub mod front;
 pub mod settings;
 pub mod sieve;
 

@@ -4,15 +4,6 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::{blocks, counters::Action};
 
-/// A bit for each TCP port, then for each UDP port, indexed by the port in network byte order.
-pub const PORT_WORDS: usize = 2 * 65536 / 64;
-
-#[inline]
-pub fn port_bit(udp: bool, network_order_port: u16) -> (usize, u16) {
-    let word = usize::from(udp) * (PORT_WORDS / 2) + usize::from(network_order_port / 64);
-    (word, network_order_port % 64)
-}
-
 #[derive(Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Settings {
@@ -23,6 +14,10 @@ pub struct Settings {
     pub mark_unverified: u32,
     pub mark_verified: u32,
     pub mark_mask: u32,
+    /// The counter for a source that no sieve holds, if counting is all that it needs; else out of range.
+    pub stranger_slot: u32,
+    /// Whether such a source is dropped.
+    pub drops_stranger: u32,
     /// By tier, then by family.
     pub blocks: [[blocks::Layout; 2]; 2],
 

@@ -1,64 +1,67 @@
-//! Bitmaps that rule out most addresses before a trie or a hash map is asked.
+//! Bitmaps that rule out most addresses before any table is asked.
 //!
-//! A clear bit means "certainly absent". A set bit means "ask the map".
+//! A clear bit means "certainly absent". A set bit means "ask the table". Each IPv4 /21 has a bit of
+//! its own; IPv6 /32s that end alike share one.
 
-const TRUSTED_BITS: u32 = 18;
-const BANNED_BITS: u32 = 21;
+use bytemuck::{Pod, Zeroable};
 
-/// The size of each bitmap in 64-bit words, both families together.
-pub const TRUSTED_WORDS: usize = (2 << TRUSTED_BITS) / 64;
-pub const BANNED_WORDS: u32 = (2 << BANNED_BITS) / 64;
+use crate::address::Address;
 
-/// One family's half of a bitmap. Each prefix of length `depth` has one bit; where there are more
-/// such prefixes than bits, those that end alike share one.
+const CELL_BITS: u32 = 21;
+const WORDS: usize = (1 << CELL_BITS) / 32;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Sieve(pub [[u32; WORDS]; 2]);
+
+/// Where an address is in every sieve.
 #[derive(Clone, Copy)]
-pub struct Sieve {
-    depth: u32,
-    bits: u32,
-    half: u64,
+pub struct Cell {
+    family: usize,
+    index: u32,
 }
 
-#[derive(Clone, Copy)]
-pub struct Bit {
-    pub word: u32,
-    pub shift: u64,
-}
-
-impl Bit {
+impl Cell {
     #[inline]
-    pub fn is_set(self, word: u64) -> bool {
-        word >> self.shift & 1 != 0
+    pub fn of<A: Address>(address: A) -> Self {
+        Self { family: A::FAMILY, index: address.first_word() >> A::SIEVE_SHIFT }
+    }
+
+    #[inline]
+    fn word(self) -> usize {
+        (self.index / 32) as usize % WORDS
+    }
+
+    #[inline]
+    pub fn word_in(self, sieve: &Sieve) -> &u32 {
+        &sieve.0[self.family][self.word()]
+    }
+
+    #[inline]
+    pub fn is_set(self, word: u32) -> bool {
+        word.wrapping_shr(self.index) & 1 != 0
     }
 }
 
 impl Sieve {
-    pub(crate) const fn trusted(depth: u32, half: u64) -> Self {
-        let bits = TRUSTED_BITS;
-        Self { depth, bits, half }
+    /// Sets the bit of every address from `first` to `last`.
+    pub fn add<A: Address>(&mut self, first: A, last: A) {
+        let (mut cell, last) = (Cell::of(first), Cell::of(last).index);
+        let last = last.min(cell.index.saturating_add(1 << CELL_BITS));
+        loop {
+            let last_in_word = last.min(cell.index | 31);
+            let bits = u32::MAX >> (31 - (last_in_word - cell.index)) << (cell.index % 32);
+            self.0[cell.family][cell.word()] |= bits;
+            if last_in_word == last {
+                return;
+            }
+            cell.index = last_in_word + 1;
+        }
     }
 
-    pub(crate) const fn banned(depth: u32, half: u64) -> Self {
-        let bits = BANNED_BITS;
-        Self { depth, bits, half }
-    }
-
-    /// The bit for an address, given its left-aligned top 64 bits.
-    #[inline]
-    pub fn bit(self, top: u64) -> Bit {
-        self.cell(top >> (64 - self.depth))
-    }
-
-    /// Every bit that some address from `first` to `last` has.
-    pub fn bits(self, first: u64, last: u64) -> impl Iterator<Item = Bit> {
-        (first >> (64 - self.depth)..=last >> (64 - self.depth))
-            .take(1 << self.bits)
-            .map(move |cell| self.cell(cell))
-    }
-
-    #[inline]
-    #[expect(clippy::cast_possible_truncation, reason = "masked to 22 bits")]
-    fn cell(self, cell: u64) -> Bit {
-        let index = cell & ((1 << self.bits) - 1) | self.half << self.bits;
-        Bit { word: (index / 64) as u32, shift: index % 64 }
+    pub fn merge(&mut self, other: &Self) {
+        for (word, others) in self.0.as_flattened_mut().iter_mut().zip(other.0.as_flattened()) {
+            *word |= others;
+        }
     }
 }

@@ -5,11 +5,13 @@ use bot_filter_common::{
     address::{V4, V6},
     blocks::{self, Layout, Searchable},
     counters::Source,
+    front::Shortcut,
+    sieve::{Cell, Sieve},
 };
 
 use crate::maps::{
     BAN_HOSTS_V4, BAN_HOSTS_V6, BAN_RANGES_V4, BAN_RANGES_V6, BAN_SIEVE, BLOCKS_LARGE,
-    BLOCKS_SMALL, Pages, TRUSTED_SIEVE, TRUSTED_V4, TRUSTED_V6, loaded, now_ns, setting,
+    BLOCKS_SMALL, FRONT, Pages, TRUSTED_V4, TRUSTED_V6, loaded, now_ns, setting,
 };
 
 pub enum Class {
@@ -90,19 +92,36 @@ pub fn class<A: Family>(address: A) -> Class {
     }
 }
 
+/// Whether the address may be in a list or banned. Most are in neither.
 #[inline(always)]
+pub fn may_be_known<A: Family>(address: A) -> bool {
+    let cell = Cell::of(address);
+    cell.is_set(loaded(cell.word_in(&FRONT.listed)) | loaded(cell.word_in(&BAN_SIEVE)))
+}
+
+#[inline(always)]
+pub fn may_hold<A: Family>(sieve: &Sieve, address: A) -> bool {
+    let cell = Cell::of(address);
+    cell.is_set(loaded(cell.word_in(sieve)))
+}
+
+#[inline(always)]
+#[expect(clippy::cast_possible_truncation, reason = "a source is a byte")]
 pub fn trusted<A: Family>(address: A) -> Option<Source> {
-    let bit = A::TRUSTED.bit(address.top());
-    if !bit.is_set(loaded(&TRUSTED_SIEVE[bit.word as usize])) {
+    if !may_hold(&FRONT.trusted, address) {
         return None;
     }
-    A::trusted().get(key(address)).copied()
+    let block = Shortcut::block(address);
+    let shortcut = &FRONT.shortcuts[A::FAMILY][Shortcut::slot(block)];
+    match Source(loaded(&shortcut.source) as u8) {
+        source if source != Source::UNVERIFIED && loaded(&shortcut.block) == block => Some(source),
+        _ => A::trusted().get(key(address)).copied(),
+    }
 }
 
 #[inline(always)]
 fn is_banned<A: Family>(address: A) -> bool {
-    let bit = A::BANNED.bit(address.top());
-    if !BAN_SIEVE.get(bit.word).is_some_and(|&word| bit.is_set(word)) {
+    if !may_hold(&BAN_SIEVE, address) {
         return false;
     }
     #[expect(unsafe_code, reason = "aya hands out a hash map's values as pointers")]

@@ -19,6 +19,10 @@ pub unsafe trait Plain: Copy {}
 // SAFETY: integers.
 unsafe impl Plain for u16 {}
 // SAFETY: integers.
+unsafe impl Plain for u32 {}
+// SAFETY: integers.
+unsafe impl Plain for u64 {}
+// SAFETY: integers.
 unsafe impl<const N: usize> Plain for [u8; N] {}
 
 /// A program's context. Every `unsafe` block here relies on the pointer being the one that the
@@ -29,19 +33,18 @@ pub trait Hook: Copy {
     /// # Safety
     /// `to` has room for `length` bytes.
     unsafe fn load_bytes(self, offset: u32, to: *mut c_void, length: u32) -> i64;
-    /// The length of the whole frame, given what its headers claim.
-    fn length(self, claimed: u64) -> u64;
+    fn length(self) -> u64;
     fn mark(self, _tag: u32) {}
 
-    /// Reads from the first buffer, with no call.
+    /// The first `N` bytes, if the first buffer has them.
     #[inline(always)]
-    fn peek<T: Plain>(self, offset: u32) -> Option<T> {
+    fn head<const N: usize>(self) -> Option<Head<N>> {
         let (start, end) = self.buffer();
-        let at = start + offset as usize;
-        // SAFETY: the bytes lie inside the buffer, and any are a `T`. The verifier checks alignment on
-        // the machines where it matters; an unaligned read would compile to one load for each byte.
-        (at + size_of::<T>() <= end).then(|| unsafe { (at as *const T).read() })
+        (start + N <= end).then_some(Head(start))
     }
+
+    /// The length of the whole frame, if finding it takes no call.
+    fn plain_length(self, claimed: u64) -> Option<u64>;
 
     /// Reads from anywhere in the frame.
     #[inline(always)]
@@ -53,6 +56,19 @@ pub trait Hook: Copy {
             (self.load_bytes(offset, value.as_mut_ptr().cast(), size_of::<T>() as u32) == 0)
                 .then(|| value.assume_init())
         }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Head<const N: usize>(usize);
+
+impl<const N: usize> Head<N> {
+    #[inline(always)]
+    pub fn at<T: Plain, const OFFSET: usize>(self) -> T {
+        const { assert!(OFFSET + size_of::<T>() <= N) };
+        // SAFETY: the bytes lie inside the buffer, and any are a `T`. The verifier checks alignment
+        // on the machines where it matters; an unaligned read would compile to a load for each byte.
+        unsafe { ((self.0 + OFFSET) as *const T).read() }
     }
 }
 
@@ -70,12 +86,13 @@ impl Hook for *mut xdp_md {
     }
 
     #[inline(always)]
-    fn length(self, claimed: u64) -> u64 {
+    fn plain_length(self, claimed: u64) -> Option<u64> {
         let (start, end) = self.buffer();
-        let first_buffer = (end - start) as u64;
-        if claimed <= first_buffer {
-            return first_buffer;
-        }
+        Some((end - start) as u64).filter(|first_buffer| claimed <= *first_buffer)
+    }
+
+    #[inline(always)]
+    fn length(self) -> u64 {
         // SAFETY: see `Hook`.
         unsafe { bpf_xdp_get_buff_len(self) }
     }
@@ -95,7 +112,12 @@ impl Hook for *mut __sk_buff {
     }
 
     #[inline(always)]
-    fn length(self, _: u64) -> u64 {
+    fn plain_length(self, _: u64) -> Option<u64> {
+        Some(self.length())
+    }
+
+    #[inline(always)]
+    fn length(self) -> u64 {
         // SAFETY: see `Hook`.
         u64::from(unsafe { (*self).len })
     }

@@ -23,7 +23,7 @@ use bot_filter_common::counters::{Action, Source};
 use crate::{
     classify::{Class, Family},
     hook::Hook,
-    maps::setting,
+    maps::{FRONT, setting},
     parse::{Packet, Visitor},
 };
 
@@ -60,7 +60,16 @@ struct Filter;
 
 impl Visitor for Filter {
     #[inline(always)]
-    fn guarded<A: Family>(hook: impl Hook, packet: Packet<A>) -> Fate {
+    fn at_once<A: Family>(hook: impl Hook, source: A, bytes: u64) -> Option<Fate> {
+        if classify::may_be_known(source) || !record::count_in(setting!(stranger_slot), bytes) {
+            return None;
+        }
+        hook.mark(setting!(mark_unverified));
+        Some(if setting!(drops_stranger) == 0 { Fate::Pass } else { Fate::Drop })
+    }
+
+    #[inline(never)]
+    fn guarded<A: Family>(hook: impl Hook, packet: &Packet<A>) -> Fate {
         let source = match classify::class(packet.source) {
             Class::Trusted(source) => {
                 tag_trusted(hook, source);
@@ -69,7 +78,7 @@ impl Visitor for Filter {
             }
             Class::Refused(source) => source,
             Class::Unverified
-                if setting!(refuse_unverified) != 0 || limit::exceeded(hook, &packet) =>
+                if setting!(refuse_unverified) != 0 || limit::exceeded(hook, packet) =>
             {
                 Source::UNVERIFIED
             }
@@ -101,10 +110,16 @@ impl Visitor for Filter {
 struct Tagger;
 
 impl Visitor for Tagger {
-    const COUNTS_BYTES: bool = false;
-
     #[inline(always)]
-    fn guarded<A: Family>(hook: impl Hook, packet: Packet<A>) -> Fate {
+    fn at_once<A: Family>(hook: impl Hook, source: A, _: u64) -> Option<Fate> {
+        (!classify::may_hold(&FRONT.trusted, source)).then(|| {
+            hook.mark(setting!(mark_unverified));
+            Fate::Pass
+        })
+    }
+
+    #[inline(never)]
+    fn guarded<A: Family>(hook: impl Hook, packet: &Packet<A>) -> Fate {
         match classify::trusted(packet.source) {
             Some(source) => tag_trusted(hook, source),
             None => hook.mark(setting!(mark_unverified)),

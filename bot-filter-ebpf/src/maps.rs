@@ -10,17 +10,24 @@ use bot_filter_common::{
     address::V6,
     blocks::{PAGE_WORDS, Page, Table},
     counters::{Counter, SLOTS, SOURCES, Source, SourceName},
-    settings::{PORT_WORDS, Settings},
-    sieve::{BANNED_WORDS, TRUSTED_WORDS},
+    front::Front,
+    settings::Settings,
+    sieve::Sieve,
 };
 
 #[unsafe(no_mangle)]
 // SAFETY: `Settings` is plain data.
 pub static SETTINGS: Settings = unsafe { core::mem::zeroed() };
+
+// Each section becomes a map of one element, which the loader fills.
 #[unsafe(no_mangle)]
-pub static PORTS: [u64; PORT_WORDS] = [0; PORT_WORDS];
+#[unsafe(link_section = ".bss.front")]
+// SAFETY: plain data.
+pub static FRONT: Front = unsafe { core::mem::zeroed() };
 #[unsafe(no_mangle)]
-pub static TRUSTED_SIEVE: [u64; TRUSTED_WORDS] = [0; TRUSTED_WORDS];
+#[unsafe(link_section = ".bss.bans")]
+// SAFETY: plain data.
+pub static BAN_SIEVE: Sieve = unsafe { core::mem::zeroed() };
 
 /// Reads a constant as the loader set it. A plain read would compile to the zero above.
 #[inline(always)]
@@ -48,8 +55,7 @@ pub static BLOCKS_SMALL: Array<Page> = Array::with_max_entries(1, 0);
 pub static BLOCKS_LARGE: Array<Page> = Array::with_max_entries(1, 0);
 
 // The value of a ban is its end on the monotonic clock, in nanoseconds.
-#[map]
-pub static BAN_SIEVE: Array<u64> = Array::with_max_entries(BANNED_WORDS, 0);
+
 #[map]
 pub static BAN_HOSTS_V4: HashMap<u32, u64> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
 #[map]

@@ -1,18 +1,19 @@
 //! Finds a frame's source address and destination port.
 //!
-//! The parser is compiled twice. The quick copy reads only the first buffer and only plain headers,
-//! and hands anything else to the thorough copy.
+//! Plain TCP and UDP headers in the first buffer are read in place. The whole parser, which copies
+//! each header out, takes everything else.
 
 use bot_filter_common::{
     address::{V4, V6},
-    settings::port_bit,
+    front::{TCP, UDP},
 };
+use core::hint::cold_path;
 
 use crate::{
     Fate,
     classify::Family,
     hook::{Hook, Plain},
-    maps::{PORTS, loaded},
+    maps::{FRONT, loaded},
 };
 
 const ETHERNET_LENGTH: u32 = 14;
@@ -22,20 +23,20 @@ const VLAN: u16 = 0x8100_u16.to_be();
 const OUTER_VLAN: u16 = 0x88a8_u16.to_be();
 
 const HOP_BY_HOP: u8 = 0;
-const TCP: u8 = 6;
-const UDP: u8 = 17;
+
 const ROUTING: u8 = 43;
 const FRAGMENT: u8 = 44;
 const AUTHENTICATION: u8 = 51;
 const DESTINATION_OPTIONS: u8 = 60;
 const MOST_EXTENSION_HEADERS: usize = 8;
+const MOST_VLAN_TAGS: usize = 2;
 
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Ipv4Header {
     version_and_words: u8,
     _service: u8,
-    total_length: u16,
+    _total_length: u16,
     _id: u16,
     fragment: u16,
     _ttl: u8,
@@ -48,7 +49,7 @@ struct Ipv4Header {
 #[repr(C)]
 struct Ipv6Header {
     _flow: u32,
-    payload_length: u16,
+    _payload_length: u16,
     next: u8,
     _hop_limit: u8,
     source_high: u64,
@@ -71,121 +72,160 @@ pub struct Packet<A> {
 
 /// What a program does with the packets that concern it. All others pass.
 pub trait Visitor {
-    const COUNTS_BYTES: bool = true;
-
-    fn guarded<A: Family>(hook: impl Hook, packet: Packet<A>) -> Fate;
+    /// Deals with the packet if that is quick, as it is for most.
+    fn at_once<A: Family>(hook: impl Hook, source: A, bytes: u64) -> Option<Fate>;
+    fn guarded<A: Family>(hook: impl Hook, packet: &Packet<A>) -> Fate;
     fn unparsed<A: Family>(source: Option<A>, bytes: u64) -> Fate;
 }
 
 #[inline(always)]
 pub fn visit<H: Hook, V: Visitor>(hook: H) -> Fate {
-    match Parser::<H, false>(hook).frame::<V>() {
-        Some(fate) => fate,
-        None => visit_thoroughly::<H, V>(hook),
+    if let Some(fate) = plain::<H, V>(hook) {
+        return fate;
     }
+    cold_path();
+    whole::<H, V>(hook)
+}
+
+#[inline(always)]
+fn is_guarded(protocol: u8, network_order_port: u16) -> bool {
+    loaded(&FRONT.ports[usize::from(network_order_port)]) & protocol != 0
+}
+
+/// The masks below are for a little-endian machine, as the target is.
+#[inline(always)]
+fn plain<H: Hook, V: Visitor>(hook: H) -> Option<Fate> {
+    const IPV4_WITH_NO_OPTIONS: u32 = 0x0045_0008;
+    const OFFSET_AND_PROTOCOL: u32 = 0xff00_ff1f;
+    let head = hook.head::<38>()?;
+    if head.at::<u32, 12>() & 0x00ff_ffff == IPV4_WITH_NO_OPTIONS {
+        let protocol = (head.at::<u32, 20>() & OFFSET_AND_PROTOCOL).rotate_left(8);
+        let source = V4(u32::from_be(head.at::<u32, 26>()));
+        return plain_transport::<H, V, _>(
+            hook,
+            source,
+            protocol,
+            head.at::<u16, 36>(),
+            (34, 14),
+            head.at::<u16, 16>(),
+        );
+    }
+    let head = hook.head::<58>().filter(|head| head.at::<u16, 12>() == IPV6)?;
+    let source =
+        V6 { high: u64::from_be(head.at::<u64, 22>()), low: u64::from_be(head.at::<u64, 30>()) };
+    let [protocol] = head.at::<[u8; 1], 20>();
+    plain_transport::<H, V, _>(
+        hook,
+        source,
+        protocol.into(),
+        head.at::<u16, 56>(),
+        (54, 54),
+        head.at::<u16, 18>(),
+    )
+}
+
+#[inline(always)]
+#[expect(clippy::cast_possible_truncation, reason = "it is TCP or UDP by then")]
+fn plain_transport<H: Hook, V: Visitor, A: Family>(
+    hook: H,
+    source: A,
+    protocol: u32,
+    port: u16,
+    (transport_at, length_from): (u32, u64),
+    length: u16,
+) -> Option<Fate> {
+    if protocol != TCP.into() {
+        cold_path();
+        if protocol != UDP.into() {
+            return None;
+        }
+    }
+    if !is_guarded(protocol as u8, port) {
+        cold_path();
+        return Some(Fate::Pass);
+    }
+    let bytes = hook.plain_length(length_from + u64::from(u16::from_be(length)))?;
+    V::at_once(hook, source, bytes).or_else(|| {
+        cold_path();
+        Some(V::guarded(hook, &Packet { source, udp: protocol == UDP.into(), transport_at, bytes }))
+    })
 }
 
 #[inline(never)]
-fn visit_thoroughly<H: Hook, V: Visitor>(hook: H) -> Fate {
-    let fate = Parser::<H, true>(hook).frame::<V>();
-    fate.unwrap_or_else(|| V::unparsed(None::<V4>, hook.length(u64::MAX)))
+fn whole<H: Hook, V: Visitor>(hook: H) -> Fate {
+    frame::<H, V>(hook).unwrap_or_else(|| V::unparsed(None::<V4>, hook.length()))
 }
 
-/// Its methods return `None` to give up.
-#[derive(Clone, Copy)]
-struct Parser<H, const THOROUGH: bool>(H);
-
-impl<H: Hook, const THOROUGH: bool> Parser<H, THOROUGH> {
-    #[inline(always)]
-    fn read<T: Plain>(self, offset: u32) -> Option<T> {
-        if THOROUGH { self.0.copy(offset) } else { self.0.peek(offset) }
-    }
-
-    #[inline(always)]
-    fn frame<V: Visitor>(self) -> Option<Fate> {
-        let mut at = ETHERNET_LENGTH;
-        for _ in 0..if THOROUGH { 3 } else { 1 } {
-            match self.read(at - 2)? {
-                IPV4 => return self.ipv4::<V>(at),
-                IPV6 => return self.ipv6::<V>(at),
-                VLAN | OUTER_VLAN => at += 4,
-                _ => return Some(Fate::Pass),
-            }
+/// This and the next two return `None` when even the source cannot be read.
+#[inline(always)]
+fn frame<H: Hook, V: Visitor>(hook: H) -> Option<Fate> {
+    let mut at = ETHERNET_LENGTH;
+    for _ in 0..=MOST_VLAN_TAGS {
+        match hook.copy(at - 2)? {
+            IPV4 => return ipv4::<H, V>(hook, at),
+            IPV6 => return ipv6::<H, V>(hook, at),
+            VLAN | OUTER_VLAN => at += 4,
+            _ => return Some(Fate::Pass),
         }
-        None
     }
+    None
+}
 
-    #[inline(always)]
-    fn ipv4<V: Visitor>(self, at: u32) -> Option<Fate> {
-        let header: Ipv4Header = self.read(at)?;
-        let later_fragment = header.fragment & 0x1fff_u16.to_be() != 0;
-        if !matches!(header.protocol, TCP | UDP) || later_fragment {
-            return Some(Fate::Pass);
-        }
-        let words = u32::from(header.version_and_words & 0xf);
-        let transport_at = match words {
-            5 => Some(at + 20),
-            _ if THOROUGH => (words > 5).then_some(at + words * 4),
-            _ => return None,
-        };
-        let source = V4(u32::from_be(header.source));
-        let end = at + u32::from(u16::from_be(header.total_length));
-        self.transport::<V, _>(source, header.protocol, transport_at, end)
+#[inline(always)]
+fn ipv4<H: Hook, V: Visitor>(hook: H, at: u32) -> Option<Fate> {
+    let header: Ipv4Header = hook.copy(at)?;
+    let later_fragment = header.fragment & 0x1fff_u16.to_be() != 0;
+    if !matches!(header.protocol, TCP | UDP) || later_fragment {
+        return Some(Fate::Pass);
     }
+    let words = u32::from(header.version_and_words & 0xf);
+    let transport_at = (words >= 5).then_some(at + words * 4);
+    Some(transport::<H, V, _>(hook, V4(u32::from_be(header.source)), header.protocol, transport_at))
+}
 
-    #[inline(always)]
-    fn ipv6<V: Visitor>(self, at: u32) -> Option<Fate> {
-        let header: Ipv6Header = self.read(at)?;
-        let source =
-            V6 { high: u64::from_be(header.source_high), low: u64::from_be(header.source_low) };
-        let end = at + 40 + u32::from(u16::from_be(header.payload_length));
-        let (mut next, mut at) = (header.next, at + 40);
-        let mut transport_at = None;
-        for _ in 0..=MOST_EXTENSION_HEADERS {
-            match next {
-                TCP | UDP => {
-                    transport_at = Some(at);
-                    break;
-                }
-                _ if !THOROUGH => return None,
-                HOP_BY_HOP | ROUTING | FRAGMENT | AUTHENTICATION | DESTINATION_OPTIONS => {}
-                _ => return Some(Fate::Pass),
-            }
-            let Some([following, length, offset_high, offset_low]) = self.read::<[u8; 4]>(at)
-            else {
+#[inline(always)]
+fn ipv6<H: Hook, V: Visitor>(hook: H, at: u32) -> Option<Fate> {
+    let header: Ipv6Header = hook.copy(at)?;
+    let source =
+        V6 { high: u64::from_be(header.source_high), low: u64::from_be(header.source_low) };
+    let (mut next, mut at) = (header.next, at + 40);
+    let mut transport_at = None;
+    for _ in 0..=MOST_EXTENSION_HEADERS {
+        match next {
+            TCP | UDP => {
+                transport_at = Some(at);
                 break;
-            };
-            at += match next {
-                FRAGMENT if offset_high | offset_low & 0xf8 != 0 => return Some(Fate::Pass),
-                FRAGMENT => 8,
-                AUTHENTICATION => (u32::from(length) + 2) * 4,
-                _ => (u32::from(length) + 1) * 8,
-            };
-            next = following;
+            }
+            HOP_BY_HOP | ROUTING | FRAGMENT | AUTHENTICATION | DESTINATION_OPTIONS => {}
+            _ => return Some(Fate::Pass),
         }
-        self.transport::<V, _>(source, next, transport_at, end)
+        let Some([following, length, offset_high, offset_low]) = hook.copy::<[u8; 4]>(at) else {
+            break;
+        };
+        at += match next {
+            FRAGMENT if offset_high | offset_low & 0xf8 != 0 => return Some(Fate::Pass),
+            FRAGMENT => 8,
+            AUTHENTICATION => (u32::from(length) + 2) * 4,
+            _ => (u32::from(length) + 1) * 8,
+        };
+        next = following;
     }
+    Some(transport::<H, V, _>(hook, source, next, transport_at))
+}
 
-    #[inline(always)]
-    fn transport<V: Visitor, A: Family>(
-        self,
-        source: A,
-        protocol: u8,
-        at: Option<u32>,
-        claimed_end: u32,
-    ) -> Option<Fate> {
-        let bytes = || {
-            if V::COUNTS_BYTES { self.0.length(claimed_end.into()) } else { 0 }
-        };
-        let Some((transport_at, port)) = at.and_then(|at| Some((at, self.read(at + 2)?))) else {
-            return THOROUGH.then(|| V::unparsed(Some(source), bytes()));
-        };
-        let udp = protocol == UDP;
-        let (word, bit) = port_bit(udp, port);
-        if loaded(&PORTS[word]) >> bit & 1 == 0 {
-            return Some(Fate::Pass);
-        }
-        let packet = Packet { source, udp, transport_at, bytes: bytes() };
-        Some(V::guarded(self.0, packet))
+#[inline(always)]
+fn transport<H: Hook, V: Visitor, A: Family>(
+    hook: H,
+    source: A,
+    protocol: u8,
+    at: Option<u32>,
+) -> Fate {
+    match at.and_then(|at| Some((at, hook.copy(at + 2)?))) {
+        None => V::unparsed(Some(source), hook.length()),
+        Some((transport_at, port)) if is_guarded(protocol, port) => V::guarded(
+            hook,
+            &Packet { source, udp: protocol == UDP, transport_at, bytes: hook.length() },
+        ),
+        Some(_) => Fate::Pass,
     }
 }

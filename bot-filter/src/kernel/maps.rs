@@ -9,14 +9,15 @@ use std::{
 use anyhow::{Context, Result, bail};
 use aya::{
     Ebpf, Pod,
-    maps::{LpmTrie, Map, MapData, MapError, lpm_trie::Key},
+    maps::{Array, LpmTrie, Map, MapData, MapError, lpm_trie::Key},
 };
 use ipnet::IpNet;
 
 pub const TRUSTED: [&str; 2] = ["TRUSTED_V4", "TRUSTED_V6"];
 pub const BLOCKS: [&str; 2] = ["BLOCKS_SMALL", "BLOCKS_LARGE"];
 pub const COUNTERS: [&str; 2] = ["COUNTERS", "SOURCE_NAMES"];
-pub const BAN_SIEVE: &str = "BAN_SIEVE";
+pub const FRONT: &str = ".bss.front";
+pub const BAN_SIEVE: &str = ".bss.bans";
 pub const BAN_HOSTS: [&str; 2] = ["BAN_HOSTS_V4", "BAN_HOSTS_V6"];
 pub const BAN_RANGES: [&str; 2] = ["BAN_RANGES_V4", "BAN_RANGES_V6"];
 pub const LIMITS: &str = "LIMITS";
@@ -39,6 +40,11 @@ impl Maps {
         self.0.get(name).map(AsFd::as_fd)
     }
 
+    /// Overwrites the one element of a global's map. `N` is the size of `T`.
+    pub fn write<T: bytemuck::Pod, const N: usize>(&self, name: &str, value: &T) -> Result<()> {
+        let bytes: &[u8; N] = bytemuck::bytes_of(value).try_into()?;
+        Ok(self.open::<Array<MapData, [u8; N]>>(name)?.set(0, bytes, 0)?)
+    }
     pub fn open<T: TryFrom<Map, Error = MapError>>(&self, name: &str) -> Result<T> {
         let fd = self.get(name).with_context(|| format!("no map {name}"))?;
         let map = Map::from_map_data(MapData::from_fd(fd.try_clone_to_owned()?)?)?;

@@ -1,6 +1,9 @@
 //! Loads one generation of the programs, with its immutable tables and settings.
 
-use std::os::fd::{AsFd, BorrowedFd};
+use std::{
+    os::fd::{AsFd, BorrowedFd},
+    sync::Arc,
+};
 
 use anyhow::{Context, Result};
 use aya::{
@@ -12,6 +15,8 @@ use aya_log::EbpfLogger;
 use bot_filter_common::{
     blocks::{Layout, PAGE_WORDS, Page},
     counters::Source,
+    front::Front,
+    sieve::Sieve,
 };
 
 use super::{
@@ -51,8 +56,9 @@ pub struct Program {
     pub maps: Maps,
     pub sources: Sources,
     object: Ebpf,
-    sieve: Vec<u64>,
-    layouts: [[Layout; 2]; 2],
+    front: Box<Front>,
+    /// What a later generation needs of each blocklist table that it keeps.
+    tiers: Vec<([Layout; 2], Arc<Sieve>)>,
     log: Option<EbpfLogger<DropLog>>,
 }
 
@@ -68,21 +74,28 @@ impl Program {
         let all = || ruleset.blocked.iter().flatten().chain(&ruleset.trusted);
         let in_use: Vec<&str> = all().map(|layer| &*layer.source).collect();
         let trusted_layers = numbered(&ruleset.trusted, &mut sources, &in_use)?;
-        let (trusted, sieve) =
-            if let Some(old) = previous.filter(|old| old.ruleset.trusted == ruleset.trusted) {
-                (None, old.sieve.clone())
-            } else {
-                let table = tables::trusted(&trusted_layers);
-                (Some(table.entries), table.sieve)
-            };
-        let mut layouts = previous.map(|old| old.layouts).unwrap_or_default();
-        let mut blocks = Vec::new();
+        let mut front: Box<Front> = bytemuck::zeroed_box();
+        let trusted = if let Some(old) =
+            previous.filter(|old| old.ruleset.trusted == ruleset.trusted)
+        {
+            bytemuck::bytes_of_mut(&mut *front).copy_from_slice(bytemuck::bytes_of(&*old.front));
+            bytemuck::write_zeroes(&mut front.listed);
+            None
+        } else {
+            Some(tables::trusted(&trusted_layers, &mut front))
+        };
+        tables::guard(&ruleset.policy.ports, &mut front);
+        front.listed.merge(&front.trusted);
+        let (mut tiers, mut blocks) = (Vec::new(), Vec::new());
         for (tier, layers) in ruleset.blocked.iter().enumerate() {
-            if previous.is_none_or(|old| old.ruleset.blocked[tier] != *layers) {
+            if let Some(old) = previous.filter(|old| old.ruleset.blocked[tier] == *layers) {
+                tiers.push(old.tiers[tier].clone());
+            } else {
                 let table = tables::blocks(&numbered(layers, &mut sources, &in_use)?);
-                layouts[tier] = table.layouts;
+                tiers.push((table.layouts, table.sieve.into()));
                 blocks.push((maps::BLOCKS[tier], table.words));
             }
+            front.listed.merge(&tiers[tier].1);
         }
 
         let limits = ruleset.policy.unverified == Unverified::Limit;
@@ -100,8 +113,11 @@ impl Program {
             .chain(limits.then_some((maps::LIMITS, LIMITED_SOURCES)));
         new_maps.extend(growing.filter(|(name, _)| kept.get(name).is_none()));
 
-        let mut object = create_maps(&ruleset, layouts, &sieve, &new_maps).map_err(explain)?;
+        let mut object =
+            create_maps(&ruleset, [tiers[0].0, tiers[1].0], &new_maps).map_err(explain)?;
         let mut maps = Maps::default();
+        maps.insert(maps::FRONT, maps::descriptor(&object, maps::FRONT)?)?;
+        maps.write::<_, { size_of::<Front>() }>(maps::FRONT, &*front)?;
         let shared = maps::pinned().chain(maps::TRUSTED).chain(maps::BLOCKS);
         for name in shared.chain(limits.then_some(maps::LIMITS)) {
             let placeholder = maps::descriptor(&object, name)?;
@@ -119,7 +135,7 @@ impl Program {
             EbpfLogger::init_with_logger(&mut object, DropLog::new(&sources, &ruleset.policy))
         });
         let log = log.transpose()?;
-        Ok(Self { ruleset, maps, sources, object, sieve, layouts, log })
+        Ok(Self { ruleset, maps, sources, object, front, tiers, log })
     }
 
     /// Passes an entry point through the verifier, unless that is done.
@@ -167,19 +183,17 @@ fn numbered<'a>(
 fn create_maps(
     ruleset: &Ruleset,
     layouts: [[Layout; 2]; 2],
-    sieve: &[u64],
+
     sizes: &[(&str, u32)],
 ) -> Result<Ebpf> {
     let settings = tables::settings(&ruleset.policy, layouts);
-    let ports = tables::ports(&ruleset.policy.ports);
+
     let log_level = if ruleset.policy.log_drops { u8::MAX } else { 0 };
     let mut loader = EbpfLoader::new();
     loader
         .btf(None)
         .verifier_log_level(aya::VerifierLogLevel::STATS)
         .override_global("SETTINGS", bytemuck::bytes_of(&settings), true)
-        .override_global("PORTS", &ports[..], true)
-        .override_global("TRUSTED_SIEVE", sieve, true)
         .override_global(aya_log::LEVEL, &log_level, true);
     for &(name, size) in sizes {
         loader.map_max_entries(name, size);

@@ -4,63 +4,80 @@ use bot_filter_common::{
     address::{Address, V4, V6},
     blocks::{IMPLIED_BITS, Layout, PAGE_WORDS, STEP_BITS},
     counters::{Action, Source},
-    settings::{PORT_WORDS, Settings, port_bit},
-    sieve::TRUSTED_WORDS,
+    front::{Front, Shortcut, TCP, UDP},
+    settings::Settings,
+    sieve::Sieve,
 };
 use ipnet::IpNet;
 
 use crate::policy::{
     address::local_prefixes,
     packets::{MarkMask, PacketPolicy, Ports, Unverified},
-    prefixes::{Family, PrefixSet, flatten, number},
+    prefixes::{Family, PrefixSet, flatten},
 };
 
 const MOST_INDEX_BITS: u32 = 22;
 const BOUNDARIES_PER_BUCKET: usize = 8;
+const MOST_SHORTCUTS_A_SPAN: usize = 256;
 
 pub type Layers<'a> = [(Source, &'a PrefixSet)];
 
-/// The first 64 bits of a prefix's first and last address, left-aligned.
-pub fn tops(prefix: IpNet) -> [u64; 2] {
-    let unused = 128 - u32::from(prefix.max_prefix_len());
-    [prefix.network(), prefix.broadcast()].map(|end| V6::from(number(end) << unused).high)
+#[expect(clippy::cast_possible_truncation, reason = "IPv4 addresses fit 32 bits")]
+pub fn sift(sieve: &mut Sieve, family: Family, first: u128, last: u128) {
+    match family {
+        Family::V4 => sieve.add(V4(first as u32), V4(last as u32)),
+        Family::V6 => sieve.add(V6::from(first), V6::from(last)),
+    }
 }
 
-pub struct Trusted {
-    pub entries: Vec<(IpNet, Source)>,
-    pub sieve: Vec<u64>,
-}
-
-pub fn trusted(layers: &Layers) -> Trusted {
+/// The tries' entries. Their sieve and shortcuts go into `front`.
+pub fn trusted(layers: &Layers, front: &mut Front) -> Vec<(IpNet, Source)> {
     let mut entries = Vec::new();
-    let mut sieve = vec![0; TRUSTED_WORDS];
-    for (family, half) in [(Family::V4, V4::TRUSTED), (Family::V6, V6::TRUSTED)] {
-        for span in flatten(layers.iter().copied(), family) {
-            for prefix in span.prefixes(family) {
-                let [first, last] = tops(prefix);
-                for bit in half.bits(first, last) {
-                    sieve[bit.word as usize] |= 1 << bit.shift;
+    for (family, block_length) in
+        [(Family::V4, V4::SHORTCUT_LENGTH), (Family::V6, V6::SHORTCUT_LENGTH)]
+    {
+        let mut spans = flatten(layers.iter().copied(), family);
+        // Where two blocks want one shortcut, the earlier list has it.
+        spans.sort_by_key(|span| layers.iter().position(|(source, _)| *source == span.label));
+        let (shortcuts, host_bits) =
+            (&mut front.shortcuts[family as usize], family.bits() - block_length);
+        for span in spans {
+            sift(&mut front.trusted, family, span.first, span.last);
+            entries.extend(span.prefixes(family).map(|prefix| (prefix, span.label)));
+            let whole_blocks =
+                span.first.div_ceil(1 << host_bits)..span.last.saturating_add(1) >> host_bits;
+            for block in whole_blocks
+                .take(MOST_SHORTCUTS_A_SPAN)
+                .filter_map(|block| u64::try_from(block).ok())
+            {
+                let slot = &mut shortcuts[Shortcut::slot(block)];
+                if slot.source == 0 {
+                    *slot = Shortcut { block, source: span.label.0.into() };
                 }
-                entries.push((prefix, span.label));
             }
         }
     }
-    Trusted { entries, sieve }
+    entries
 }
 
 pub struct Blocks {
     /// A whole number of pages.
     pub words: Vec<u32>,
     pub layouts: [Layout; 2],
+    pub sieve: Box<Sieve>,
 }
 
 pub fn blocks(layers: &Layers) -> Blocks {
+    let mut sieve = bytemuck::zeroed_box();
     let local: PrefixSet = local_prefixes().collect();
     let mut words = Vec::new();
     let layouts = Family::BOTH.map(|family| {
         let spared = std::iter::once((Source::UNVERIFIED, &local));
         let mut spans = flatten(spared.chain(layers.iter().copied()), family);
         spans.retain(|span| span.label != Source::UNVERIFIED);
+        for span in &spans {
+            sift(&mut sieve, family, span.first, span.last);
+        }
         if spans.is_empty() {
             return Layout::default();
         }
@@ -71,7 +88,7 @@ pub fn blocks(layers: &Layers) -> Blocks {
         append(&mut words, family, spans.len() * 2, boundaries)
     });
     words.resize(words.len().max(1).next_multiple_of(PAGE_WORDS as usize), 0);
-    Blocks { words, layouts }
+    Blocks { words, layouts, sieve }
 }
 
 #[expect(clippy::cast_possible_truncation, reason = "the limit on prefixes keeps offsets small")]
@@ -118,17 +135,14 @@ fn append(
     Layout { index_bits, index_at: index_at as u32, boundaries_at: boundaries_at as u32 }
 }
 
-pub fn ports(guarded: &[Ports]) -> Vec<u64> {
-    let mut words = vec![0; PORT_WORDS];
+pub fn guard(guarded: &[Ports], front: &mut Front) {
+    front.ports.fill(0);
     for ports in guarded {
-        for (udp, guarded) in [(false, ports.tcp), (true, ports.udp)] {
-            for port in ports.numbers.clone() {
-                let (word, bit) = port_bit(udp, port.to_be());
-                words[word] |= u64::from(guarded) << bit;
-            }
+        for port in ports.numbers.clone() {
+            front.ports[usize::from(port.to_be())] |=
+                (TCP * u8::from(ports.tcp)) | (UDP * u8::from(ports.udp));
         }
     }
-    words
 }
 
 pub fn settings(policy: &PacketPolicy, blocks: [[Layout; 2]; 2]) -> Settings {
@@ -137,15 +151,24 @@ pub fn settings(policy: &PacketPolicy, blocks: [[Layout; 2]; 2]) -> Settings {
         Unverified::Limit => 1_000_000_000_u64.div_ceil(policy.limit.per_second.get().into()),
         _ => 0,
     };
+    let on_unverified = unverified_marks.map_or(Action::PASS, |_| Action::TAG);
+    let on_refusal = if policy.dry_run { Action::WOULD_DROP } else { Action::DROP };
+    let stranger_slot = match policy.unverified {
+        Unverified::Tag | Unverified::Pass => Source::UNVERIFIED.slot(on_unverified),
+        Unverified::Drop if !policy.log_drops => Source::UNVERIFIED.slot(on_refusal),
+        Unverified::Drop | Unverified::Limit => u32::MAX,
+    };
     Settings {
         limit_interval_ns,
+        stranger_slot,
+        drops_stranger: (policy.unverified == Unverified::Drop && !policy.dry_run).into(),
         limit_burst_ns: limit_interval_ns * u64::from(policy.limit.burst.get()),
         mark_unverified: unverified_marks.map_or(0, MarkMask::unverified),
         mark_verified: policy.marks.map_or(0, MarkMask::verified),
         mark_mask: policy.marks.map_or(0, MarkMask::bits),
         blocks,
-        on_unverified: unverified_marks.map_or(Action::PASS, |_| Action::TAG),
-        on_refusal: if policy.dry_run { Action::WOULD_DROP } else { Action::DROP },
+        on_unverified,
+        on_refusal,
         refuse_unverified: (policy.unverified == Unverified::Drop).into(),
     }
 }

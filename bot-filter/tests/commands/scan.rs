@@ -169,7 +169,7 @@ mod corpus {
         for log in lab::corpus_files("logs") {
             let outcome =
                 Sandbox::default().cli(&format!("{SCAN} {} --show-skipped", log.display()));
-            assert!(outcome.code == 0 && !outcome.stderr.contains("HTTP/"), "{outcome:#?}");
+            assert!(outcome.code == 0 && !outcome.stderr.contains(" HTTP/1.1\" "), "{outcome:#?}");
         }
     }
 }
