@@ -3,15 +3,18 @@
 //! The command line is the public interface; this crate exports only its entry point.
 
 mod cli;
+mod clock;
 mod config;
 mod daemon;
 mod dns;
 mod files;
+mod http;
 mod kernel;
 mod lists;
 mod logs;
 mod policy;
 mod sockets;
+mod store;
 mod text;
 
 pub use cli::main;

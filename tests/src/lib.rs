@@ -4,10 +4,12 @@
 
 pub mod dns_server;
 pub mod frames;
+pub mod http;
 mod list_server;
 mod network;
 mod probe;
 mod process;
+pub mod proxy;
 mod sandbox;
 mod site;
 

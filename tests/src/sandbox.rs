@@ -92,7 +92,11 @@ impl Sandbox {
     pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.0.path()).env_clear();
-        command.env("PATH", std::env::var("PATH").unwrap_or_default() + ":/usr/sbin:/sbin");
+        command.env(
+            "PATH",
+            std::env::var("LAB_PATH").or(std::env::var("PATH")).unwrap_or_default()
+                + ":/usr/sbin:/sbin",
+        );
         for (variable, name) in [
             ("HOME", "home"),
             ("BOT_FILTER_CONFIG", "config.toml"),

@@ -1,7 +1,11 @@
 //! The real binary on a real kernel. `cargo xtask test` runs these as root; plain `cargo test` lists them as ignored.
 
 mod attach;
+mod bans;
 mod dns;
+mod limit;
 mod lists;
 mod model;
 mod packets;
+mod proxies;
+mod requests;

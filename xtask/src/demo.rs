@@ -1,6 +1,9 @@
 //! Shows the real daemon at work on a private network.
 
-use lab::{BUILT_IN_LIST, Lab, ListServer, Reply, Site, VERIFIED_MARK, google_format};
+use lab::{
+    BUILT_IN_LIST, Lab, ListServer, Reply, Site, VERIFIED_MARK, google_format,
+    http::{CHECKS, check},
+};
 
 const GOOGLEBOT: &str = "66.249.66.1";
 const STRANGER: &str = "203.0.113.9";
@@ -37,6 +40,23 @@ pub fn run() {
         }
         show(&lab, "stats");
     }
+    println!(
+        "\n== bot-filter run --iface web0 --listen {CHECKS} --no-dns --ban-impostors --ban-after 3\n"
+    );
+    let mut daemon = lab.run(&format!("--iface web0 --listen {CHECKS} --no-dns --ban-impostors --ban-after 3 --list google-common={url}"));
+    lab.cli("lists update google-common").success();
+    for source in [GOOGLEBOT, STRANGER, STRANGER, STRANGER] {
+        let answer = check(source, lab::GOOGLEBOT, &[]);
+        let (status, verdict) = answer.outcome();
+        println!("  A web server asks about \"Googlebot\" from {source:<12} {status} {verdict}");
+    }
+    daemon.wait_for_log("banned");
+    println!(
+        "  The impostor connects again: {}",
+        if lab.is_dropped(STRANGER, 443) { "dropped in the kernel" } else { "served" }
+    );
+    show(&lab, &format!("why {STRANGER}"));
+    show(&lab, "stats");
     println!(
         "\nThe private network is gone. To filter a real interface: cargo xtask run -- --iface eth0"
     );

@@ -44,18 +44,17 @@ fn release_binary() -> Result<PathBuf> {
 }
 
 /// Runs this program again as root, with the release build as the binary under test.
-fn as_root(arguments: impl IntoIterator<Item = OsString>) -> Result<()> {
-    let mut binary = OsString::from("LAB_BINARY=");
-    binary.push(release_binary()?);
-    let own = std::env::current_exe()?;
-    shell::run(shell::privileged("env").arg(binary).arg(own).arg("as-root").args(arguments))
+fn as_root(path: Option<OsString>, arguments: impl IntoIterator<Item = OsString>) -> Result<()> {
+    let mut task = shell::privileged(std::env::current_exe()?);
+    task.env("LAB_BINARY", release_binary()?).envs(path.map(|path| ("LAB_PATH", path)));
+    shell::run(task.arg("as-root").args(arguments))
 }
 
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Run { options } if options.is_empty() => {
             set_up::packages(set_up::DEMO)?;
-            as_root(["demo".into()])
+            as_root(None, ["demo".into()])
         }
         Task::Run { options } => {
             let binary = release_binary()?;
@@ -65,7 +64,7 @@ fn main() -> Result<()> {
         Task::Bench(_) => {
             set_up::packages(&[set_up::DEMO, set_up::TESTS, set_up::BENCH].concat())?;
             ebpf::build()?;
-            as_root(std::env::args_os().skip(1))
+            as_root(Some(set_up::path_with_traefik()?), std::env::args_os().skip(1))
         }
         Task::BuildEbpf => ebpf::commit(),
         Task::AsRoot(RootTask::Demo) => {

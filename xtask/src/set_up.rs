@@ -16,6 +16,9 @@ pub const DEMO: &[Need] = &[("ip", "iproute2")];
 pub const TESTS: &[Need] = &[
     ("nft", "nftables"),
     ("nsd", "nsd"),
+    ("nginx", "nginx"),
+    ("caddy", "caddy"),
+    ("haproxy", "haproxy"),
     ("ethtool", "ethtool"),
     ("xdp-filter", "xdp-tools"),
     ("setpriv", "util-linux"),
@@ -81,6 +84,13 @@ pub fn conda_package(name: &str, version: &str, file: &str) -> Result<PathBuf> {
     Ok(root.join(file))
 }
 
+/// `PATH`, with Traefik on it. Debian has no package of it.
+pub fn path_with_traefik() -> Result<std::ffi::OsString> {
+    let traefik =
+        find("traefik").map_or_else(|| conda_package("traefik", "3.7.1", "bin/traefik"), Ok)?;
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    Ok(std::env::join_paths(std::env::split_paths(&path).chain(traefik.parent().map(Into::into)))?)
+}
 /// The standard library's source, from which `core` is built for the BPF target.
 pub fn rust_source() -> Result<PathBuf> {
     const LIBRARY: &str = "lib/rustlib/src/rust/library";

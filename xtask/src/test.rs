@@ -32,6 +32,7 @@ pub fn run_all(options: &Options) -> Result<()> {
     }
     let mut tests = cargo();
     tests.args(["test", "--locked", "--no-fail-fast", "--tests"]);
+    tests.env("LAB_PATH", set_up::path_with_traefik()?);
     if !shell::is_root() {
         tests.args(["--config", r#"target."cfg(unix)".runner = ["sudo", "--preserve-env"]"#]);
     }

@@ -39,10 +39,7 @@ pub fn run(
             .fetch(|spec| candidates.iter().any(|crawler| crawler.lists.contains(&spec.name)))?;
     }
     let judge = inquiry.judge();
-    let ask = |names| match &claims {
-        Some(claims) => judge.claims(claims, Some(address), names),
-        None => judge.address(&catalog, address, names),
-    };
+    let ask = |names| judge.inquire(&catalog, claims.as_deref(), address, names);
     let awaits_dns = ask(None).evidence == Evidence::AwaitsDns;
     let names = awaits_dns.then(|| inquiry.runtime.block_on(inquiry.resolver.names(address)));
     let finding = Finding::new(address, &ask(names.as_deref()));

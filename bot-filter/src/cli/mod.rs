@@ -1,5 +1,6 @@
 //! The command line: one definition for parsing, help, the man page and completions.
 
+mod bans;
 mod check;
 mod config;
 mod crawlers;
@@ -9,8 +10,10 @@ mod lists;
 mod logging;
 mod output;
 mod scan;
+mod snippet;
 mod stats;
 mod status;
+mod why;
 
 use std::process::ExitCode;
 
@@ -28,6 +31,7 @@ use crate::{
         self,
         api::{Client, Request},
     },
+    policy::ledger::Kind,
 };
 
 const ERROR: u8 = 2;
@@ -82,6 +86,24 @@ enum Command {
     Check(check::Arguments),
     /// Judge every crawler claim in access logs
     Scan(scan::Arguments),
+    /// Drop addresses in the kernel, and refuse them over HTTP
+    Ban(bans::Addition),
+    /// Lift the bans on a prefix and inside it, and clear its strikes
+    Unban(bans::Targets),
+    /// Never drop, refuse or ban these addresses
+    Allow {
+        #[command(flatten)]
+        addition: bans::Addition,
+        /// Remove them instead
+        #[arg(long, conflicts_with_all = ["period", "note"])]
+        remove: bool,
+    },
+    /// List the bans and allows in force
+    Bans,
+    /// Explain what happens to an address now, and how to undo it
+    Why(why::Arguments),
+    /// Print configuration for a web server or nftables
+    Snippet(snippet::Arguments),
     /// Validate the configuration
     #[command(subcommand)]
     Config(config::Action),
@@ -110,6 +132,15 @@ fn dispatch(Arguments { command, context }: Arguments) -> Result<ExitCode> {
             logging::start(Some(settings.fixed.log_format));
             daemon::run(invocation, settings)?;
         }
+        Command::Ban(addition) => bans::add(&context, Kind::Ban, addition)?,
+        Command::Unban(targets) => bans::lift(&context, Kind::Ban, &targets)?,
+        Command::Allow { addition, remove: false } => bans::add(&context, Kind::Allow, addition)?,
+        Command::Allow { addition, remove: true } => {
+            bans::lift(&context, Kind::Allow, &addition.targets)?;
+        }
+        Command::Bans => bans::list(&context)?,
+        Command::Why(arguments) => why::run(&context, arguments)?,
+        Command::Snippet(arguments) => snippet::run(&context, &arguments)?,
         Command::Crawlers => crawlers::run(&context)?,
         Command::Check(arguments) => return check::run(&context, arguments),
         Command::Scan(arguments) => scan::run(&context, &arguments)?,

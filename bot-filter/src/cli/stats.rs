@@ -10,10 +10,7 @@ pub fn run(context: &Context) -> Result<()> {
 }
 
 fn describe(stats: &Stats) -> String {
-    if stats.counters.is_empty() {
-        return "No packet has reached a guarded port yet.".into();
-    }
-    let rows = stats.counters.iter().map(|count| {
+    let packets = stats.counters.iter().map(|count| {
         [
             count.source.clone(),
             count.action.clone(),
@@ -21,5 +18,21 @@ fn describe(stats: &Stats) -> String {
             count.bytes.to_string(),
         ]
     });
-    table(["SOURCE", "ACTION", "PACKETS>", "BYTES>"], rows)
+    let requests = stats.requests.iter().map(|count| {
+        let crawler = if count.crawler.is_empty() { "-" } else { &count.crawler };
+        [
+            crawler.into(),
+            count.verdict.to_string(),
+            count.action.clone(),
+            count.requests.to_string(),
+        ]
+    });
+    let packets = table(["SOURCE", "ACTION", "PACKETS>", "BYTES>"], packets);
+    let requests = table(["CRAWLER", "VERDICT", "ACTION", "REQUESTS>"], requests);
+    match (stats.counters.is_empty(), stats.requests.is_empty()) {
+        (true, true) => "Nothing has been counted yet.".into(),
+        (false, true) => packets,
+        (true, false) => requests,
+        (false, false) => format!("{packets}\n\n{requests}"),
+    }
 }

@@ -19,6 +19,14 @@ fn describe(status: &Status) -> String {
     if status.dry_run {
         text += ", dry run";
     }
+    let _ = write!(
+        text,
+        "\nBans in force: {} of at most {}",
+        status.bans.in_force, status.bans.capacity
+    );
+    if let Some(listen) = &status.listen {
+        let _ = write!(text, "\nAnswering web servers at {listen}");
+    }
     if !status.interfaces.is_empty() {
         let rows = status.interfaces.iter().map(|interface| {
             let error = interface.error.clone().unwrap_or_default();

@@ -18,11 +18,14 @@ use nix::unistd::{AccessFlags, eaccess, geteuid};
 use self::{options::Options, values::LogFormat};
 use crate::{
     files,
+    http::Endpoint,
     kernel::Installation,
     policy::{
+        bans::AutomaticBans,
         catalog::Catalog,
         list::ListSpec,
         packets::{Attach, ConnectionLimit, PacketPolicy, Unverified},
+        requests::RequestPolicy,
     },
 };
 
@@ -118,6 +121,9 @@ pub struct Fixed {
     pub socket: PathBuf,
     pub installation: Installation,
     pub log_format: LogFormat,
+    pub listen: Option<Endpoint>,
+    /// This host's name, which its bans carry.
+    pub host: String,
 }
 
 #[derive(Debug)]
@@ -125,6 +131,8 @@ pub struct Settings {
     pub fixed: Fixed,
     pub interfaces: Vec<String>,
     pub packets: PacketPolicy,
+    pub requests: RequestPolicy,
+    pub automatic_bans: Option<AutomaticBans>,
     pub catalog: Arc<Catalog>,
     pub lists: Vec<Arc<ListSpec>>,
     pub offline: bool,
@@ -135,7 +143,12 @@ pub struct Settings {
 
 impl Settings {
     pub fn warnings(&self, ephemeral_ports: &std::ops::RangeInclusive<u16>) -> Vec<String> {
-        self.packets.warnings(ephemeral_ports)
+        let mut warnings = self.packets.warnings(ephemeral_ports);
+        warnings.extend(self.requests.warnings(&self.catalog));
+        if self.automatic_bans.is_some() && self.fixed.listen.is_none() {
+            warnings.push("--ban-impostors does nothing without --listen, since only a web server sees the User-Agent".into());
+        }
+        warnings
     }
 }
 /// What the command line said, kept so that a reload can lay it over the file again.
@@ -152,7 +165,24 @@ impl Invocation {
         let mut interfaces = options.iface.clone().unwrap_or_default();
         interfaces.sort();
         interfaces.dedup();
+        if let Some(Endpoint::Tcp(address)) = &options.listen {
+            anyhow::ensure!(
+                address.ip().is_loopback() || options.allow_remote_checks == Some(true),
+                "whoever can reach {address} can name any address and get it banned; listen on 127.0.0.1, or add --allow-remote-checks"
+            );
+        }
+        let flagged = options.policy_flags.iter().flatten().map(|flag| (flag.0.clone(), flag.1));
+        let automatic_bans = AutomaticBans {
+            after: options.ban_after.unwrap_or(100.try_into()?),
+            first_period: options.ban_for.map_or(Duration::from_mins(10), |period| period.0),
+            most_a_minute: options.ban_breaker.unwrap_or(100.try_into()?),
+        };
         Ok(Settings {
+            requests: RequestPolicy::new(
+                options.policy.clone().into_iter().chain(flagged),
+                &catalog,
+            )?,
+            automatic_bans: Some(automatic_bans).filter(|_| options.ban_impostors == Some(true)),
             fixed: self.fixed(&options),
             interfaces,
             packets: packet_policy(&options)?,
@@ -179,6 +209,8 @@ impl Invocation {
                 max_bans: options.max_bans.map_or(262_144, NonZeroU32::get),
             },
             log_format: options.log_format.unwrap_or(LogFormat::Text),
+            listen: options.listen.clone(),
+            host: nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into(),
         }
     }
 }

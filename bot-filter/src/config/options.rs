@@ -9,17 +9,20 @@ use std::{
 use clap::builder::BoolishValueParser;
 use serde::Deserialize;
 
-use super::values::{LogFormat, NameServer, NamedSource, Period};
+use super::values::{LogFormat, NameServer, NamedSource, Period, PolicyFlag};
+use crate::http::Endpoint;
 use crate::policy::{
     catalog::Entries,
     list::Location,
     packets::{Attach, MarkMask, Ports, Unverified},
+    requests::Treatment,
 };
 
 pub const PACKETS: &str = "Packets";
 pub const LISTS: &str = "Lists and DNS";
 pub const DAEMON: &str = "Daemon";
-pub const HEADINGS: &[&str] = &[PACKETS, LISTS, DAEMON];
+pub const REQUESTS: &str = "Requests";
+pub const HEADINGS: &[&str] = &[PACKETS, LISTS, REQUESTS, DAEMON];
 
 macro_rules! options {
     ($($heading:ident { $($(#[$meta:meta])* $name:ident: $kind:ty,)* })* @file { $($table:ident: $contents:ty,)* }) => {
@@ -95,6 +98,28 @@ options! {
         #[arg(value_name = "ADDR:PORT")]
         resolver: NameServer,
     }
+    REQUESTS {
+        /// Answer web servers here: /check, and HAProxy's SPOE
+        #[arg(value_name = "ADDR:PORT|unix:PATH")]
+        listen: Endpoint,
+        /// Permit --listen outside loopback; whoever can reach it can get any address banned
+        allow_remote_checks: bool,
+        /// What a verdict, category or crawler gets: allow, refuse, or a limit such as "seo=limit 1/s"
+        #[arg(long = "policy", value_name = "NAME=ACTION", value_delimiter = ',')]
+        #[serde(skip)]
+        policy_flags: Vec<PolicyFlag>,
+        /// Ban an impostor that keeps asking
+        ban_impostors: bool,
+        /// The impostor requests within 10 minutes that earn a ban [default: 100]
+        #[arg(value_name = "N")]
+        ban_after: NonZeroU32,
+        /// The length of a first ban; each repeat doubles it, up to a day [default: 10m]
+        #[arg(value_name = "DURATION")]
+        ban_for: Period,
+        /// Stop banning for 10 minutes when more bans than this come in a minute [default: 100]
+        #[arg(value_name = "N")]
+        ban_breaker: NonZeroU32,
+    }
     DAEMON {
         /// Count and log what would be dropped or refused, and let it through
         dry_run: bool,
@@ -115,6 +140,7 @@ options! {
         socket: Option<PathBuf>,
         lists: BTreeMap<String, Location>,
         catalog: Entries,
+        policy: BTreeMap<String, Treatment>,
     }
 }
 
@@ -132,7 +158,10 @@ impl Options {
                     .value_name("BOOL")
                     .hide_possible_values(true);
             }
-            let variable = format!("BOT_FILTER_{}", arg.get_id().as_str().to_ascii_uppercase());
+            let variable = format!(
+                "BOT_FILTER_{}",
+                arg.get_long().unwrap_or_default().replace('-', "_").to_ascii_uppercase()
+            );
             arg.env(variable).hide_env(true).ignore_case(true).hide(hidden)
         })
     }

@@ -5,7 +5,7 @@ use std::{fmt, net::SocketAddr, str::FromStr, time::Duration};
 use anyhow::{Context, Result, ensure};
 use serde_with::DeserializeFromStr;
 
-use crate::policy::{keyword::keyword, list::Location};
+use crate::policy::{keyword::keyword, list::Location, requests::Treatment};
 
 keyword! {
     pub enum LogFormat { Text, Json }
@@ -75,5 +75,17 @@ impl FromStr for NameServer {
             .map(Self)
             .ok()
             .context("write a resolver as an address, like 127.0.0.1 or [::1]:5353")
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct PolicyFlag(pub String, pub Treatment);
+
+impl FromStr for PolicyFlag {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (name, treatment) = text.split_once('=').context("write it like ai-training=refuse")?;
+        Ok(Self(name.into(), treatment.parse()?))
     }
 }

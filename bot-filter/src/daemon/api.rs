@@ -1,6 +1,7 @@
 //! What the commands and the daemon say to each other: a line of JSON each way.
 
 use std::{
+    collections::BTreeSet,
     fmt,
     io::{BufRead, BufReader, ErrorKind, Write},
     net::IpAddr,
@@ -10,13 +11,17 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
+use ipnet::IpNet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
+    config::{Settings, values::Period},
+    http::Endpoint,
     kernel::{Count, InterfaceStatus},
     policy::{
         catalog::Category,
+        ledger::{Entry, Kind},
         list::{List, Origin, Role, Standing},
         packets::Unverified,
         verdict::{Judgement, Verdict},
@@ -31,6 +36,11 @@ pub enum Request {
     Update { name: Option<String>, force: bool },
     Reload,
     Detach,
+    Add { kind: Kind, prefixes: BTreeSet<IpNet>, period: Option<Period>, note: String },
+    Lift { kind: Kind, prefixes: BTreeSet<IpNet> },
+    Entries { most: usize },
+    Why { address: IpAddr, user_agent: Option<String> },
+    Site,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -42,6 +52,8 @@ pub struct Status {
     /// What is in force, which is `tag` while `drop` waits for a list.
     pub unverified: Unverified,
     pub dry_run: bool,
+    pub listen: Option<Endpoint>,
+    pub bans: BanStatus,
     pub lists: Vec<ListStatus>,
     pub warnings: Vec<String>,
 }
@@ -78,6 +90,82 @@ impl From<&List> for ListStatus {
 #[derive(Serialize, Deserialize)]
 pub struct Stats {
     pub counters: Vec<Count>,
+    pub requests: Vec<RequestCount>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct RequestCount {
+    /// Empty for requests that claim none.
+    pub crawler: String,
+    pub verdict: Verdict,
+    pub action: String,
+    pub requests: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct BanStatus {
+    pub in_force: usize,
+    pub capacity: usize,
+    pub overflows: u64,
+    /// Why automatic bans have stopped, if they have.
+    pub breaker: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Entries {
+    pub bans: Vec<Entry>,
+    pub allows: Vec<Entry>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Changed {
+    pub changed: usize,
+    pub skipped: Vec<Skipped>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Skipped {
+    pub prefix: IpNet,
+    pub reason: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Explanation {
+    pub summary: String,
+    pub blocked: bool,
+    /// Each is `None` if the daemon does not do that job.
+    pub packets: Option<String>,
+    pub requests: Option<String>,
+    #[serde(flatten)]
+    pub finding: Finding,
+    pub evidence: Vec<String>,
+    pub entries: Vec<Entry>,
+    pub undo: Option<String>,
+}
+
+/// What a snippet must agree with.
+#[derive(Serialize, Deserialize)]
+pub struct Site {
+    pub listen: Option<Endpoint>,
+    pub trusts_a_proxy: bool,
+    pub tokens: Vec<String>,
+    /// The mask, and the value for verified.
+    pub marks: Option<(u32, u32)>,
+}
+
+impl From<&Settings> for Site {
+    fn from(settings: &Settings) -> Self {
+        let requesting = settings.catalog.crawlers.iter().filter(|crawler| !crawler.token_only);
+        Self {
+            listen: settings.fixed.listen.clone(),
+            trusts_a_proxy: settings.lists.iter().any(|spec| spec.is_trusted_proxy()),
+            tokens: requesting
+                .flat_map(|crawler| crawler.aliases.iter().chain([&crawler.id]))
+                .cloned()
+                .collect(),
+            marks: settings.packets.marks.map(|marks| (marks.bits(), marks.verified())),
+        }
+    }
 }
 
 /// A judgement, as it is shown.

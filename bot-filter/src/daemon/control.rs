@@ -9,7 +9,11 @@ use tokio::{
     net::{UnixListener, UnixStream},
 };
 
-use super::{Daemon, api::Request, blocking, refresh};
+use super::{
+    Daemon,
+    api::{Request, Site},
+    blocking, refresh, why,
+};
 use crate::sockets::accepted;
 
 const MOST_REQUEST_BYTES: u64 = 64 << 20;
@@ -42,14 +46,29 @@ fn success(value: impl Serialize) -> Result<String> {
 }
 
 async fn answer(daemon: &Arc<Daemon>, request: Request) -> Result<String> {
-    if let Request::Update { name, force } = request {
-        return success(refresh::on_request(daemon, name.as_deref(), force).await?);
+    match request {
+        Request::Update { name, force } => {
+            success(refresh::on_request(daemon, name.as_deref(), force).await?)
+        }
+        Request::Why { address, user_agent } => {
+            success(why::explain(daemon, address, user_agent).await?)
+        }
+        Request::Site => success(Site::from(&*daemon.view.load().settings)),
+        Request::Status => blocking(daemon, |daemon| success(daemon.status())).await,
+        Request::Stats => blocking(daemon, |daemon| success(daemon.stats()?)).await,
+        Request::Reload => blocking(daemon, |daemon| success(daemon.reload()?)).await,
+        Request::Detach => blocking(daemon, |daemon| success(daemon.detach()?)).await,
+        Request::Entries { most } => {
+            blocking(daemon, move |daemon| success(daemon.entries(most))).await
+        }
+        Request::Lift { kind, prefixes } => {
+            blocking(daemon, move |daemon| success(daemon.lift(kind, &prefixes)?)).await
+        }
+        Request::Add { kind, prefixes, period, note } => {
+            blocking(daemon, move |daemon| {
+                success(daemon.add(kind, prefixes, period.map(|period| period.0), &note)?)
+            })
+            .await
+        }
     }
-    blocking(daemon, move |daemon| match request {
-        Request::Status | Request::Update { .. } => success(daemon.status()),
-        Request::Stats => success(daemon.stats()?),
-        Request::Reload => success(daemon.reload()?),
-        Request::Detach => success(daemon.detach()?),
-    })
-    .await
 }

@@ -1,10 +1,16 @@
 //! Owns the running state, and wires the parts together.
 
 pub mod api;
+mod bans;
 mod control;
+mod entries;
+mod gate;
+mod journal;
 mod process;
 mod refresh;
 mod report;
+mod view;
+mod why;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -14,31 +20,13 @@ pub use process::run;
 use tokio::sync::Notify;
 use tracing::{info, warn};
 
+use self::view::View;
 use crate::{
     config::{Invocation, Settings},
     kernel::Filter,
     lists::{self, Cache},
-    policy::{
-        list::{List, Snapshot, check_total},
-        packets::Ruleset,
-    },
+    policy::list::{List, Snapshot, check_total},
 };
-
-/// The settings and lists in force. Readers take it without a lock; a change replaces it whole.
-struct View {
-    settings: Arc<Settings>,
-    lists: Vec<List>,
-}
-
-impl View {
-    fn list(&self, name: &str) -> Option<&List> {
-        self.lists.iter().find(|list| list.spec.name == name)
-    }
-
-    fn ruleset(&self) -> Ruleset {
-        Ruleset::new(&self.settings.packets, &self.lists, self.settings.offline)
-    }
-}
 
 struct Daemon {
     invocation: Invocation,
@@ -48,6 +36,8 @@ struct Daemon {
     cache: Cache,
     schedule: refresh::Schedule,
     stop: Notify,
+    bans: bans::Bans,
+    enforcement: gate::Enforcement,
 }
 
 /// A panic in one task must not stop the others from filtering.
@@ -69,14 +59,20 @@ impl Daemon {
     fn start(invocation: Invocation, settings: Settings) -> Result<Self> {
         let cache = Cache::new(&settings.fixed.state_dir);
         let lists = lists::open_all(&settings.lists, &cache)?;
-        let view = View { settings: Arc::new(settings), lists };
+        let bans = bans::Bans::load(&settings.fixed);
+        let view = View::new(settings, lists, bans.allowed());
         let settings = view.settings.clone();
         let filters = !settings.interfaces.is_empty();
         let mut filter = filters
             .then(|| Filter::load(view.ruleset(), settings.fixed.installation))
             .transpose()?;
-        filter.as_mut().map(|filter| filter.attach(&settings.interfaces)).transpose()?;
+        if let Some(filter) = &mut filter {
+            bans.enforce_in(filter.ban_maps()?)?;
+            filter.attach(&settings.interfaces)?;
+        }
         Ok(Self {
+            bans,
+            enforcement: gate::Enforcement::default(),
             invocation,
             view: ArcSwap::from_pointee(view),
             filter: Mutex::new(filter),
@@ -90,7 +86,7 @@ impl Daemon {
     fn change(&self, edit: impl FnOnce(&View) -> Result<View>) -> Result<()> {
         let mut filter = locked(&self.filter);
         let old = self.view.load_full();
-        let view = edit(&old)?;
+        let view = edit(&old)?.sealed();
         check_total(view.lists.iter().map(List::published).sum())?;
         if let Some(filter) = &mut *filter {
             let was_waiting = !filter.ruleset().waiting_for.is_empty();
@@ -121,7 +117,7 @@ impl Daemon {
                 for list in lists.iter_mut().filter(|list| list.spec.reads_like(&old.spec)) {
                     (list.snapshot, list.error) = (new.snapshot.clone(), new.error.clone());
                 }
-                Ok(View { settings: view.settings.clone(), lists })
+                Ok(View { lists, ..view.clone() })
             })
         };
         let mut new = old.after(fetched);
@@ -149,7 +145,7 @@ impl Daemon {
                 _ => lists::open(spec, &self.cache),
             };
             let lists = settings.lists.iter().map(reopen).collect::<Result<_>>()?;
-            Ok(View { settings: Arc::new(settings), lists })
+            Ok(View::new(settings, lists, view.allowed.clone()))
         });
         match &reloaded {
             Ok(()) => {
@@ -162,7 +158,8 @@ impl Daemon {
     }
 
     fn tend(&self) -> Result<()> {
-        locked(&self.filter).as_mut().map_or(Ok(()), Filter::tend)
+        let attached = locked(&self.filter).as_mut().map_or(Ok(()), Filter::tend);
+        self.expire().and(attached)
     }
 
     fn detach(&self) -> Result<()> {

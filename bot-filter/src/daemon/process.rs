@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Result, ensure};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::{
     net::UnixListener,
     signal::unix::{SignalKind, signal},
@@ -13,12 +14,20 @@ use tracing::{info, warn};
 use super::{Daemon, blocking, control, refresh};
 use crate::{
     config::{Invocation, Settings},
-    files, sockets,
+    files,
+    http::{Endpoint, Listener},
+    sockets,
 };
 
 pub fn run(invocation: Invocation, settings: Settings) -> Result<()> {
-    ensure!(!settings.interfaces.is_empty(), "there is nothing to do; give --iface");
     let fixed = settings.fixed.clone();
+    ensure!(
+        !settings.interfaces.is_empty() || fixed.listen.is_some(),
+        "there is nothing to do; give --iface to filter packets, --listen to answer a web server, or both"
+    );
+    // Each connection from a web server takes a descriptor.
+    let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
     sockets::require_free(&fixed.socket)?;
 
     // Signals are caught from here on, so that an early one still detaches.
@@ -31,6 +40,7 @@ pub fn run(invocation: Invocation, settings: Settings) -> Result<()> {
             signal(SignalKind::terminate())?,
         ]
     };
+    let checks = fixed.listen.as_ref().map(Listener::bind).transpose()?;
     let control = sockets::bind(&fixed.socket, 0o600)?;
     let daemon =
         Daemon::start(invocation, settings).inspect_err(|_| _ = files::remove(&fixed.socket))?;
@@ -42,6 +52,7 @@ pub fn run(invocation: Invocation, settings: Settings) -> Result<()> {
     let inside = workers.enter();
     tokio::spawn(control::serve(daemon.clone(), UnixListener::from_std(control)?));
     tokio::spawn(keep_time(daemon.clone()));
+    checks.map(|listener| tokio::spawn(listener.serve_checks(daemon.clone())));
     drop(inside);
     info!(socket = %fixed.socket.display(), "ready");
 
@@ -57,6 +68,9 @@ pub fn run(invocation: Invocation, settings: Settings) -> Result<()> {
     });
     let detached = if fixed.installation.persist { Ok(()) } else { daemon.detach() };
     files::remove(&fixed.socket)?;
+    if let Some(Endpoint::Unix(path)) = &fixed.listen {
+        files::remove(path)?;
+    }
     workers.shutdown_background();
     info!("stopped");
     detached

@@ -1,13 +1,18 @@
 //! Describes the running state.
 
 use anyhow::Result;
+use std::sync::atomic::Ordering;
 
 use super::{
     Daemon,
-    api::{ListStatus, Stats, Status},
+    api::{BanStatus, ListStatus, Stats, Status},
     locked,
 };
-use crate::kernel::{Filter, interface};
+use crate::{
+    clock,
+    kernel::{Filter, interface},
+    policy::ledger::Kind,
+};
 
 impl Daemon {
     pub(super) fn status(&self) -> Status {
@@ -21,6 +26,13 @@ impl Daemon {
             ports: policy.ports.iter().map(ToString::to_string).collect(),
             unverified: policy.unverified,
             dry_run: policy.dry_run,
+            listen: view.settings.fixed.listen.clone(),
+            bans: BanStatus {
+                in_force: self.bans.ledger().in_force(Kind::Ban),
+                capacity: self.bans.capacity,
+                overflows: self.bans.overflows.load(Ordering::Relaxed),
+                breaker: self.breaker().map(Into::into),
+            },
             lists: view.lists.iter().map(ListStatus::from).collect(),
             warnings: self.warnings(),
         }
@@ -28,12 +40,24 @@ impl Daemon {
 
     pub(super) fn stats(&self) -> Result<Stats> {
         let counters = locked(&self.filter).as_ref().map(Filter::counts).transpose()?;
-        Ok(Stats { counters: counters.unwrap_or_default() })
+        Ok(Stats {
+            counters: counters.unwrap_or_default(),
+            requests: self.enforcement.journal.counts(),
+        })
+    }
+
+    fn breaker(&self) -> Option<&'static str> {
+        locked(&self.enforcement.breaker).cause(clock::now())
     }
 
     pub(super) fn warnings(&self) -> Vec<String> {
         let view = self.view.load();
         let mut warnings = view.settings.warnings(&interface::ephemeral_ports());
+        warnings.extend(self.bans.load_error.clone());
+        warnings.extend(
+            self.breaker().map(|cause| format!("the breaker has stopped new bans: {cause}")),
+        );
+        warnings.extend(self.enforcement.journal.warnings(clock::now()));
         let waiting_for = view.ruleset().waiting_for;
         if !waiting_for.is_empty() {
             warnings.push(format!(

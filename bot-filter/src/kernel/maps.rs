@@ -92,4 +92,25 @@ impl<V: Pod> Tries<V> {
     pub fn insert(&mut self, prefix: IpNet, value: V) -> Result<(), MapError> {
         by_family!(prefix, self, |trie, key| trie.insert(key, value, 0))
     }
+
+    pub fn remove(&mut self, prefix: IpNet) -> Result<(), MapError> {
+        by_family!(prefix, self, |trie, key| trie.remove(key))
+    }
+
+    /// The value of the longest match.
+    pub fn find(&self, address: IpAddr) -> Option<V> {
+        by_family!(IpNet::from(address), self, |trie, key| trie.get(key, 0).ok())
+    }
+
+    #[expect(clippy::cast_possible_truncation, reason = "at most 128")]
+    pub fn all(&self) -> impl Iterator<Item = Result<(IpNet, V), MapError>> {
+        let prefix = |first: IpAddr, length: u32| IpNet::new_assert(first, length as u8);
+        let v4 = self.0.iter().map(move |entry| {
+            entry.map(|(key, value)| (prefix(key.data().into(), key.prefix_len()), value))
+        });
+        let v6 = self.1.iter().map(move |entry| {
+            entry.map(|(key, value)| (prefix(key.data().into(), key.prefix_len()), value))
+        });
+        v4.chain(v6)
+    }
 }

@@ -1,10 +1,12 @@
 //! The only code that touches aya: loads the programs, attaches and swaps them, and reads their maps.
 
 mod attachment;
+mod bans;
 mod counters;
 mod drop_log;
 mod hook;
 pub mod interface;
+mod lookup;
 mod maps;
 pub mod pins;
 pub mod privileges;
@@ -15,6 +17,7 @@ mod tables;
 use std::{collections::BTreeMap, os::fd::AsFd};
 
 use anyhow::Result;
+pub use bans::BanMaps;
 pub use counters::Count;
 use serde::{Deserialize, Serialize};
 use tracing::warn;
@@ -164,6 +167,13 @@ impl Filter {
         &self.program.ruleset
     }
 
+    pub fn ban_maps(&self) -> Result<BanMaps> {
+        BanMaps::open(&self.program.maps)
+    }
+
+    pub fn listing(&self, address: std::net::IpAddr) -> Result<lookup::Listing> {
+        lookup::listing(&self.program, address)
+    }
     pub fn counts(&self) -> Result<Vec<Count>> {
         self.program.sources.counts(&self.program.maps)
     }

@@ -58,7 +58,7 @@ pub struct Program {
     object: Ebpf,
     front: Box<Front>,
     /// What a later generation needs of each blocklist table that it keeps.
-    tiers: Vec<([Layout; 2], Arc<Sieve>)>,
+    pub tiers: Vec<([Layout; 2], Arc<Sieve>)>,
     log: Option<EbpfLogger<DropLog>>,
 }
 

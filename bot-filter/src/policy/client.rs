@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use super::{
     address::address,
-    list::{List, Role, Standing, holder},
+    list::{List, ListSpec, Role, holder},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,12 +23,9 @@ impl Client {
 
     pub fn behind(peer: IpAddr, forwarded: &str, lists: &[List]) -> Self {
         let mut client = Self { address: peer, is_direct: true };
-        let is_trusted = |role, standing| {
-            matches!((role, standing), (Role::TrustedProxy | Role::Cdn, Standing::Allowed))
-        };
+
         for earlier in forwarded.rsplit(',').map_while(address) {
-            let Some((proxy, _)) =
-                holder(lists, client.address.into(), |spec| is_trusted(spec.role, spec.standing))
+            let Some((proxy, _)) = holder(lists, client.address.into(), ListSpec::is_trusted_proxy)
             else {
                 break;
             };

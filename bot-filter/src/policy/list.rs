@@ -99,6 +99,9 @@ impl ListSpec {
         (self.locations.iter()).any(|location| matches!(location, Location::Url(_)))
     }
 
+    pub fn is_trusted_proxy(&self) -> bool {
+        matches!((self.role, self.standing), (Role::TrustedProxy | Role::Cdn, Standing::Allowed))
+    }
     /// Whether a copy of one is a copy of the other.
     pub fn reads_like(&self, other: &Self) -> bool {
         (&self.name, self.role, &self.locations, &self.format)

@@ -74,8 +74,17 @@ impl Judge<'_> {
             .unwrap_or(nothing)
     }
 
-    /// Whose an address is, when there is no User-Agent to go by.
-    pub fn address(self, catalog: &Catalog, address: IpAddr, names: Option<&Names>) -> Judgement {
+    /// With no User-Agent, and so no `claims`, finds whose the address is.
+    pub fn inquire(
+        self,
+        catalog: &Catalog,
+        claims: Option<&[Arc<Crawler>]>,
+        address: IpAddr,
+        names: Option<&Names>,
+    ) -> Judgement {
+        if let Some(claims) = claims {
+            return self.claims(claims, Some(address), names);
+        }
         let mut crawlers: Vec<_> =
             catalog.crawlers.iter().filter(|crawler| !crawler.token_only).cloned().collect();
         // A family's shortest name is its best known.

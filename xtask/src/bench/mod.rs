@@ -1,6 +1,7 @@
 //! Measures bot-filter beside its peers. Every target is a ratio within one run.
 
 mod packets;
+mod requests;
 mod rig;
 mod samples;
 mod scan;
@@ -18,6 +19,7 @@ enum Part {
     Packets,
     Throughput,
     Start,
+    Requests,
     Scan,
 }
 
@@ -49,6 +51,7 @@ fn measure(part: Part, lists: &samples::Lists) -> Result<()> {
         Part::Packets => packets::run(lab, lists)?,
         Part::Throughput => throughput::run(lab)?,
         Part::Start => start::run(lab, lists),
+        Part::Requests => requests::run(lab),
         Part::Scan => scan::run(lab, lists),
     }
     Ok(())

@@ -70,6 +70,17 @@ impl<'a> Sheet<'a> {
     }
 }
 
+pub fn ban(lab: &Lab, family: Family, count: usize) -> Vec<ipnet::IpNet> {
+    let mut rng = fastrand::Rng::with_seed(7);
+    let length = if family == Family::IPv4 { 32 } else { 64 };
+    let hosts: Vec<_> = (0..count)
+        .map(|_| ipnet::IpNet::new_assert(family.address(&mut rng), length).trunc())
+        .collect();
+    // One that a crawler's list happens to hold is refused, and the rest are banned.
+    lab::Outcome::of(&mut lab.command("ban - --for 1h"), super::samples::lines(&hosts).as_bytes());
+    assert!(lab.json("status")["bans"]["in_force"].as_u64().unwrap() * 100 >= count as u64 * 99);
+    hosts
+}
 pub fn run(lab: &Lab, lists: &Lists) -> Result<()> {
     let mut sheet = Sheet::new(lab)?;
     let google = lists.google(lab);
@@ -94,6 +105,19 @@ pub fn run(lab: &Lab, lists: &Lists) -> Result<()> {
     }
     drop(daemon);
 
+    for (count, target) in [(1000, 0.5), (100_000, 1.0)] {
+        let _daemon = lab.filter("");
+        for family in Family::BOTH {
+            ban(lab, family, count);
+            sheet.measure(
+                &format!("{count} bans: visitor"),
+                &family.random(),
+                &trie,
+                Target::OfXdpFilter(target),
+            )?;
+            lab.cli("unban 0.0.0.0/0 ::/0").success();
+        }
+    }
     let blocked = lists.blocklists(lab);
     let trie = Subject::bare_trie(&[google, blocked.clone()].concat())?;
     let daemon = lab.filter("--block ipsum --block datacentres");

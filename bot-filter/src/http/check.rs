@@ -1,0 +1,79 @@
+//! `/check`, for nginx's `auth_request`, Caddy's `forward_auth` and Traefik's `ForwardAuth`.
+
+use std::borrow::Cow;
+
+use hyper::{
+    HeaderMap, Request, Response, StatusCode,
+    body::Incoming,
+    header::{self, HeaderName, HeaderValue},
+};
+
+use super::{Answer, Gate, Question, plain};
+
+static FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+static FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+static FORWARDED_URI: HeaderName = HeaderName::from_static("x-forwarded-uri");
+static FETCH_MODE: HeaderName = HeaderName::from_static("sec-fetch-mode");
+static VERDICT: HeaderName = HeaderName::from_static("x-bot-verdict");
+static NAME: HeaderName = HeaderName::from_static("x-bot-name");
+static CATEGORY: HeaderName = HeaderName::from_static("x-bot-category");
+static REASON: HeaderName = HeaderName::from_static("x-bot-reason");
+
+/// A header that comes on several lines counts as one.
+fn joined<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Cow<'a, [u8]> {
+    let mut lines = headers.get_all(name).iter().map(HeaderValue::as_bytes);
+    let mut value = Cow::Borrowed(lines.next().unwrap_or_default());
+    lines.for_each(|line| value.to_mut().extend(b", ".iter().chain(line)));
+    value
+}
+
+fn text<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Cow<'a, str> {
+    match joined(headers, name) {
+        Cow::Borrowed(bytes) => String::from_utf8_lossy(bytes),
+        Cow::Owned(bytes) => String::from_utf8_lossy(&bytes).into_owned().into(),
+    }
+}
+
+pub async fn respond(request: Request<Incoming>, gate: impl Gate) -> Response<String> {
+    let path = request.uri().path();
+    if !path.strip_prefix("/check").is_some_and(|below| below.is_empty() || below.starts_with('/'))
+    {
+        return if path == "/ping" {
+            plain(StatusCode::OK, "")
+        } else {
+            plain(StatusCode::NOT_FOUND, "Ask /check.\n")
+        };
+    }
+    let headers = request.headers();
+    let question = Question {
+        agent: joined(headers, &header::USER_AGENT),
+        forwarded_for: text(headers, &FORWARDED_FOR),
+        host: text(headers, &FORWARDED_HOST),
+        target: text(headers, &FORWARDED_URI),
+        fetch_mode: text(headers, &FETCH_MODE),
+    };
+    render(&gate.ask(&question).await)
+}
+
+fn render(Answer { verdict, crawler, refusal }: &Answer) -> Response<String> {
+    let mut response = match refusal {
+        Some(refusal) => plain(refusal.status(), format!("{}\n", refusal.reason)),
+        None => plain(StatusCode::OK, ""),
+    };
+    let value = |text: &str| HeaderValue::from_str(text).unwrap_or(HeaderValue::from_static(""));
+    let headers = response.headers_mut();
+    headers.insert(&VERDICT, HeaderValue::from_static(verdict.into()));
+    headers.insert(&NAME, value(crawler.as_ref().map_or("", |crawler| &crawler.id)));
+    headers.insert(
+        &CATEGORY,
+        HeaderValue::from_static(crawler.as_ref().map_or("", |crawler| crawler.category.into())),
+    );
+    if let Some(refusal) = refusal {
+        headers.insert(&REASON, value(&refusal.reason));
+        headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain"));
+        headers
+            .extend(refusal.retry_seconds().map(|seconds| (header::RETRY_AFTER, seconds.into())));
+    }
+    response
+}

@@ -1,0 +1,55 @@
+//! Looks one address up in the running program's own tables.
+
+use std::net::IpAddr;
+
+use anyhow::Result;
+use aya::maps::{Array, MapData};
+use bot_filter_common::{
+    address::{V4, V6},
+    blocks::{self, PAGE_WORDS, Page, Table},
+    counters::Source,
+};
+
+use super::{
+    maps::{self, Tries},
+    program::Program,
+};
+
+/// The names that an address's packets would be counted under.
+#[derive(Default)]
+pub struct Listing {
+    pub trusted: Option<String>,
+    pub blocked: Option<String>,
+}
+
+struct Pages(Array<MapData, Page>);
+
+impl Table for Pages {
+    fn word(&self, at: u32) -> Option<u32> {
+        Some(self.0.get(&(at / PAGE_WORDS), 0).ok()?[(at % PAGE_WORDS) as usize])
+    }
+
+    fn wide(&self, at: u32) -> Option<V6> {
+        Some(bytemuck::cast([
+            self.word(at)?,
+            self.word(at + 1)?,
+            self.word(at + 2)?,
+            self.word(at + 3)?,
+        ]))
+    }
+}
+
+pub fn listing(program: &Program, address: IpAddr) -> Result<Listing> {
+    let trusted = Tries::<u8>::open(&program.maps, maps::TRUSTED)?.find(address).map(Source);
+    let mut blocked = None;
+    for (name, ([v4, v6], _)) in maps::BLOCKS.into_iter().zip(&program.tiers) {
+        let pages = Pages(program.maps.open(name)?);
+        blocked = blocked.or_else(|| match address {
+            IpAddr::V4(address) => blocks::find(&pages, *v4, V4(address.to_bits())),
+            IpAddr::V6(address) => blocks::find(&pages, *v6, V6::from(address.to_bits())),
+        });
+    }
+    let [trusted, blocked] =
+        [trusted, blocked].map(|source| Some(program.sources[source?].to_owned()));
+    Ok(Listing { trusted, blocked })
+}

@@ -1,0 +1,250 @@
+//! The bans and allows, with those that ended lately. Of two changes to one prefix, the later wins.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use ipnet::IpNet;
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::{keyword::keyword, time::Now};
+
+/// How long an entry is remembered after its end.
+pub const REMEMBERED: Duration = Duration::from_hours(7 * 24);
+
+keyword! {
+    pub enum Kind { Ban, Allow }
+}
+
+keyword! {
+    pub enum State { InForce, Expired, Lifted }
+}
+
+pub type Key = (Kind, IpNet);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    pub kind: Kind,
+    pub prefix: IpNet,
+    pub state: State,
+    pub expires_at: Option<Timestamp>,
+    pub reason: String,
+    /// For an automatic ban, how many in a row the prefix has had; else zero.
+    pub repeat: u32,
+    pub changed_at: Timestamp,
+    pub host: String,
+    /// It cut a longer entry short, which another host may still hold.
+    pub shortens: bool,
+    /// On this boot's clock: when it expires if it is in force, else when it is forgotten.
+    #[serde(skip)]
+    pub deadline: Option<Duration>,
+}
+
+impl Entry {
+    /// Starts now, and has no end.
+    pub fn new(kind: Kind, prefix: IpNet, reason: &str, host: &str, now: Now) -> Self {
+        let (reason, host) = (reason.into(), host.into());
+        Self {
+            kind,
+            prefix,
+            state: State::InForce,
+            expires_at: None,
+            reason,
+            repeat: 0,
+            changed_at: now.wall,
+            host,
+            shortens: false,
+            deadline: None,
+        }
+    }
+
+    pub fn lasting(self, period: Option<Duration>, now: Now) -> Self {
+        let end = period.map(|period| now.after(period));
+        Self { expires_at: end.map(|end| end.wall), deadline: end.map(|end| end.uptime), ..self }
+    }
+
+    pub fn lifted(self, now: Now) -> Self {
+        Self {
+            state: State::Lifted,
+            expires_at: Some(now.wall),
+            deadline: Some(now.uptime + REMEMBERED),
+            ..self
+        }
+    }
+
+    /// For an entry from another boot or host, where only the wall clock is shared.
+    pub fn rebased(self, now: Now) -> Self {
+        let kept = if self.state == State::InForce { Duration::ZERO } else { REMEMBERED };
+        Self {
+            deadline: self
+                .expires_at
+                .map(|end| now.uptime_at(end.saturating_add(kept).unwrap_or(end))),
+            ..self
+        }
+    }
+
+    pub fn key(&self) -> Key {
+        (self.kind, self.prefix)
+    }
+
+    pub fn is_automatic(&self) -> bool {
+        self.repeat > 0
+    }
+
+    pub fn applies(&self, now: Now) -> bool {
+        self.state == State::InForce && self.deadline.is_none_or(|end| end > now.uptime)
+    }
+
+    /// The entries that make room for others, each group oldest first.
+    fn queue(&self) -> Option<(Queue, Duration, Key)> {
+        let queue = match self.state {
+            State::InForce if self.is_automatic() => Queue::Automatic,
+            State::InForce => Queue::Manual,
+            State::Expired | State::Lifted => Queue::Ended,
+        };
+        Some((queue, self.deadline?, self.key()))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Queue {
+    Automatic,
+    Manual,
+    Ended,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    entries: BTreeMap<Key, Entry>,
+    deadlines: BTreeSet<(Queue, Duration, Key)>,
+    /// How many entries there are of each prefix length, so that a look-up tries only those.
+    lengths: BTreeMap<u8, usize>,
+    in_force: [usize; 2],
+}
+
+impl Ledger {
+    pub fn get(&self, key: Key) -> Option<&Entry> {
+        self.entries.get(&key)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.values()
+    }
+
+    pub fn in_force(&self, kind: Kind) -> usize {
+        self.in_force[kind as usize]
+    }
+
+    /// The entries that hold all of `prefix`, in any state, widest first.
+    pub fn covering(&self, kind: Kind, prefix: IpNet) -> impl Iterator<Item = &Entry> {
+        let wider = self.lengths.range(..=prefix.prefix_len());
+        wider.filter_map(move |(length, _)| {
+            self.get((kind, IpNet::new_assert(prefix.addr(), *length).trunc()))
+        })
+    }
+
+    /// The entries for `prefix` and inside it, in any state.
+    pub fn within(&self, kind: Kind, prefix: IpNet) -> impl Iterator<Item = &Entry> {
+        self.entries
+            .range((kind, prefix)..=(kind, prefix.broadcast().into()))
+            .map(|(_, entry)| entry)
+    }
+
+    /// Makes a local change outrank the entry that it replaces, whatever the clocks say.
+    pub fn succeed(&self, mut entry: Entry) -> Entry {
+        if let Some(old) = self.get(entry.key()) {
+            entry.changed_at =
+                entry.changed_at.max(old.changed_at + SignedDuration::from_micros(1));
+            let outlasts = entry
+                .expires_at
+                .is_some_and(|new_end| old.expires_at.is_none_or(|end| end > new_end));
+            entry.shortens = old.shortens || outlasts;
+        }
+        entry
+    }
+
+    pub fn put(&mut self, entry: Entry) {
+        self.remove(entry.key());
+        self.deadlines.extend(entry.queue());
+        *self.lengths.entry(entry.prefix.prefix_len()).or_default() += 1;
+        self.in_force[entry.kind as usize] += usize::from(entry.state == State::InForce);
+        self.entries.insert(entry.key(), entry);
+    }
+
+    pub fn remove(&mut self, key: Key) -> Option<Entry> {
+        let entry = self.entries.remove(&key)?;
+        entry.queue().map(|place| self.deadlines.remove(&place));
+        self.lengths.retain(|length, count| {
+            *count -= usize::from(*length == entry.prefix.prefix_len());
+            *count > 0
+        });
+        self.in_force[entry.kind as usize] -= usize::from(entry.state == State::InForce);
+        Some(entry)
+    }
+
+    fn queued(&self, queue: Queue) -> impl Iterator<Item = &Entry> {
+        let first = (queue, Duration::ZERO, (Kind::Ban, IpNet::default()));
+        self.deadlines
+            .range(first..)
+            .take_while(move |(own, ..)| *own == queue)
+            .filter_map(|(.., key)| self.get(*key))
+    }
+
+    /// The automatic bans, nearest to expiry first.
+    pub fn evictable(&self) -> impl Iterator<Item = &Entry> {
+        self.queued(Queue::Automatic)
+    }
+
+    /// The entries whose time is up, as they now are.
+    pub fn expired(&self, now: Now) -> Vec<Entry> {
+        let due = |queue| self.queued(queue).take_while(move |entry| !entry.applies(now));
+        due(Queue::Automatic).chain(due(Queue::Manual)).map(|entry| ended(entry, now)).collect()
+    }
+
+    /// The ended entries that are too old to keep, or beyond the `most` newest.
+    pub fn forgettable(&self, most: usize, now: Now) -> Vec<Key> {
+        let surplus =
+            (self.entries.len() - self.in_force.iter().sum::<usize>()).saturating_sub(most);
+        let ended = self.queued(Queue::Ended).enumerate();
+        ended
+            .take_while(|(nth, entry)| *nth < surplus || entry.deadline <= Some(now.uptime))
+            .map(|(_, entry)| entry.key())
+            .collect()
+    }
+}
+
+pub fn ended(entry: &Entry, now: Now) -> Entry {
+    Entry { state: State::Expired, deadline: Some(now.uptime + REMEMBERED), ..entry.clone() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_ban_ends_by_uptime_whatever_the_wall_clock_does_and_is_forgotten_a_week_later() {
+        let start = Now { wall: Timestamp::from_second(1 << 30).unwrap(), uptime: Duration::ZERO };
+        let minute = Duration::from_mins(1);
+        let mut ledger = Ledger::default();
+        ledger.put(
+            Entry::new(Kind::Ban, "203.0.113.0/24".parse().unwrap(), "", "", start)
+                .lasting(Some(minute), start),
+        );
+        assert_eq!(ledger.expired(Now { wall: Timestamp::MAX, ..start }), []);
+        let later = Now { wall: Timestamp::UNIX_EPOCH, uptime: minute };
+        ledger.put(ledger.expired(later).remove(0));
+        assert_eq!(ledger.in_force(Kind::Ban), 0);
+        assert_eq!(ledger.covering(Kind::Ban, "203.0.113.9/32".parse().unwrap()).count(), 1);
+        assert_eq!(
+            [
+                ledger.forgettable(1, later),
+                ledger.forgettable(0, later),
+                ledger.forgettable(1, later.after(REMEMBERED))
+            ]
+            .map(|keys| keys.len()),
+            [0, 1, 1]
+        );
+    }
+}

@@ -1,0 +1,70 @@
+//! Just enough of an HTTP client to send any request from any address.
+
+use std::{
+    io::{Read, Write},
+    net::TcpStream,
+};
+
+/// Where the tests' daemons listen.
+pub const CHECKS: &str = "127.0.0.1:9811";
+
+#[derive(Debug)]
+pub struct Response {
+    pub status: u16,
+    head: String,
+    pub body: String,
+}
+
+impl Response {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        let mut headers = self.head.lines().filter_map(|line| line.split_once(':'));
+        headers.find(|(own, _)| own.eq_ignore_ascii_case(name)).map(|(_, value)| value.trim())
+    }
+
+    pub fn outcome(&self) -> (u16, &str) {
+        (self.status, self.header("x-bot-verdict").unwrap_or_default())
+    }
+}
+
+/// `start` is the method and the target.
+pub fn request(mut stream: impl Read + Write, start: &str, headers: &[&str]) -> Response {
+    let headers = headers.iter().flat_map(|header| [header, "\r\n"]).collect::<String>();
+    // A server may answer, and close, before it has read everything.
+    let _ = stream.write_all(
+        format!("{start} HTTP/1.1\r\nHost: example.com\r\nConnection: close\r\n{headers}\r\n")
+            .as_bytes(),
+    );
+    let mut answer = Vec::new();
+    let _ = stream.read_to_end(&mut answer);
+    let answer = String::from_utf8_lossy(&answer);
+    let (head, body) =
+        answer.split_once("\r\n\r\n").unwrap_or_else(|| panic!("no answer: {answer:?}"));
+    Response { status: head[9..12].parse().unwrap(), head: head.into(), body: body.into() }
+}
+
+/// Asks `/check` as a web server would.
+pub fn check(forwarded_for: &str, agent: &str, more: &[&str]) -> Response {
+    let own = [format!("X-Forwarded-For: {forwarded_for}"), format!("User-Agent: {agent}")];
+    request(
+        TcpStream::connect(CHECKS).unwrap(),
+        "GET /check",
+        &[&[&*own[0], &*own[1]], more].concat(),
+    )
+}
+
+impl crate::Lab {
+    /// A request to port 80 from outside.
+    pub fn get(&self, source: &str, target: &str, agent: &str, more: &[&str]) -> Response {
+        request(
+            self.connect(source, 80),
+            &format!("GET {target}"),
+            &[&[&*format!("User-Agent: {agent}")], more].concat(),
+        )
+    }
+
+    /// Starts the daemon with its listener, and with downloads off.
+    #[track_caller]
+    pub fn listen(&self, arguments: &str) -> crate::Process {
+        self.run(&format!("--listen {CHECKS} --offline {arguments}"))
+    }
+}
