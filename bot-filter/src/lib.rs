@@ -8,6 +8,9 @@ mod config;
 mod daemon;
 mod dns;
 mod files;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod http;
 mod kernel;
 mod lists;

@@ -3,9 +3,13 @@
 mod attach;
 mod bans;
 mod dns;
+mod faults;
+mod lifetime;
 mod limit;
 mod lists;
 mod model;
+mod monitoring;
+mod package;
 mod packets;
 mod proxies;
 mod requests;

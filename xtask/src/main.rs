@@ -3,6 +3,9 @@
 mod bench;
 mod demo;
 mod ebpf;
+mod fuzz;
+mod kernels;
+mod package;
 mod set_up;
 mod shell;
 mod test;
@@ -25,6 +28,14 @@ enum Task {
     Test(test::Options),
     /// Measure the filter beside its peers
     Bench(bench::Options),
+    /// Build a .deb and a tarball in dist/
+    Package,
+    /// Fuzz each parser
+    Fuzz {
+        /// For each target
+        #[arg(long, default_value_t = 180)]
+        seconds: u32,
+    },
     /// Rebuild the committed eBPF object
     BuildEbpf,
     /// The part of a task that runs as root
@@ -66,6 +77,8 @@ fn main() -> Result<()> {
             ebpf::build()?;
             as_root(Some(set_up::path_with_traefik()?), std::env::args_os().skip(1))
         }
+        Task::Package => package::build(&release_binary()?).map(drop),
+        Task::Fuzz { seconds } => fuzz::run(seconds),
         Task::BuildEbpf => ebpf::commit(),
         Task::AsRoot(RootTask::Demo) => {
             demo::run();

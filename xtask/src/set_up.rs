@@ -16,6 +16,10 @@ pub const DEMO: &[Need] = &[("ip", "iproute2")];
 pub const TESTS: &[Need] = &[
     ("nft", "nftables"),
     ("nsd", "nsd"),
+    ("promtool", "prometheus"),
+    ("systemd-analyze", "systemd"),
+    ("tmux", "tmux"),
+    ("man", "man-db"),
     ("nginx", "nginx"),
     ("caddy", "caddy"),
     ("haproxy", "haproxy"),
@@ -24,6 +28,7 @@ pub const TESTS: &[Need] = &[
     ("setpriv", "util-linux"),
     ("update-ca-certificates", "ca-certificates"),
 ];
+pub const FUZZ: &[Need] = &[("c++", "g++")];
 pub const BENCH: &[Need] = &[("goaccess", "goaccess"), ("wrk", "wrk")];
 
 pub fn packages(needs: &[Need]) -> Result<()> {

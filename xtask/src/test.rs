@@ -14,23 +14,29 @@ pub struct Options {
     /// Also run the tests on a folder of real lists, logs and captures
     #[arg(long, value_name = "DIR")]
     corpus: Option<PathBuf>,
+    /// Also run the packet tests on Debian's 6.1 and 6.12 kernels, under QEMU
+    #[arg(long)]
+    kernels: bool,
     /// Run only the tests whose names hold this, and no lints
     filter: Option<String>,
 }
 
 fn lint() -> Result<()> {
     run(cargo().args(["fmt", "--all", "--check"]))?;
-    run(cargo().args("clippy --locked --all-targets -- --deny warnings".split(' ')))?;
+    run(cargo().args("clippy --locked --workspace --all-targets -- --deny warnings".split(' ')))?;
+
     run(ebpf::cargo("clippy")?.args(["--", "--deny", "warnings"]))?;
     ebpf::check()
 }
 
 pub fn run_all(options: &Options) -> Result<()> {
-    set_up::packages(&[set_up::DEMO, set_up::TESTS].concat())?;
+    set_up::packages(&[set_up::DEMO, set_up::TESTS, set_up::FUZZ].concat())?;
     if options.filter.is_none() {
         lint()?;
     }
+    let release = crate::release_binary()?;
     let mut tests = cargo();
+    tests.env("LAB_PACKAGE", crate::package::build(&release)?);
     tests.args(["test", "--locked", "--no-fail-fast", "--tests"]);
     tests.env("LAB_PATH", set_up::path_with_traefik()?);
     if !shell::is_root() {
@@ -47,5 +53,9 @@ pub fn run_all(options: &Options) -> Result<()> {
         eprintln!("Skipping the tests in `corpus` modules, which need --corpus DIR");
         tests.args(["--skip", "corpus::"]);
     }
-    run(&mut tests)
+    run(&mut tests)?;
+    if options.kernels {
+        crate::kernels::test(&release)?;
+    }
+    Ok(())
 }

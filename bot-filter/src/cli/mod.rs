@@ -5,14 +5,18 @@ mod check;
 mod config;
 mod crawlers;
 mod detach;
+mod doctor;
+mod generate;
 mod inquiry;
 mod lists;
 mod logging;
 mod output;
+mod rates;
 mod scan;
 mod snippet;
 mod stats;
 mod status;
+mod top;
 mod why;
 
 use std::process::ExitCode;
@@ -76,8 +80,14 @@ enum Command {
     Run(Options),
     /// Show what is attached, and the state of each list
     Status,
-    /// Show the kernel's counters
-    Stats,
+    /// Show the counters of packets and requests
+    Stats {
+        /// Print plain lines each second, until stopped
+        #[arg(long)]
+        watch: bool,
+    },
+    /// Watch the counters, bans and lists live
+    Top,
     /// Show or refresh the lists
     Lists(lists::Arguments),
     /// Show the crawlers that bot-filter knows
@@ -104,6 +114,8 @@ enum Command {
     Why(why::Arguments),
     /// Print configuration for a web server or nftables
     Snippet(snippet::Arguments),
+    /// Check the host and the settings, and name each fix. Exits 1 if there is a problem
+    Doctor(Options),
     /// Validate the configuration
     #[command(subcommand)]
     Config(config::Action),
@@ -111,11 +123,14 @@ enum Command {
     Reload,
     /// Remove the kernel programs and their pins, and stop the daemon if it runs
     Detach,
+    /// Print the man page or a shell's completions
+    Generate { document: generate::Document },
 }
 
 fn definition() -> clap::Command {
     Arguments::command().mut_subcommands(|command| match command.get_name() {
         "run" => Options::present(command, options::HEADINGS),
+        "doctor" => Options::present(command, &[options::PACKETS, options::LISTS]),
         "lists" | "check" | "scan" => Options::present(command, &[options::LISTS]),
         _ => Options::present(command, &[]).mut_subcommands(|inner| Options::present(inner, &[])),
     })
@@ -145,7 +160,11 @@ fn dispatch(Arguments { command, context }: Arguments) -> Result<ExitCode> {
         Command::Check(arguments) => return check::run(&context, arguments),
         Command::Scan(arguments) => scan::run(&context, &arguments)?,
         Command::Status => status::run(&context)?,
-        Command::Stats => stats::run(&context)?,
+        Command::Stats { watch: false } => stats::run(&context)?,
+        Command::Stats { watch: true } => stats::watch(&context)?,
+        Command::Top => top::run(&context)?,
+        Command::Doctor(options) => return doctor::run(&context, options),
+        Command::Generate { document } => generate::run(document)?,
         Command::Lists(arguments) => lists::run(&context, arguments)?,
         Command::Config(action) => config::run(&context, action)?,
         Command::Reload => context.ask(&Request::Reload)?,

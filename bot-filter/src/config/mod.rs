@@ -122,6 +122,7 @@ pub struct Fixed {
     pub installation: Installation,
     pub log_format: LogFormat,
     pub listen: Option<Endpoint>,
+    pub metrics: Option<Endpoint>,
     /// This host's name, which its bans carry.
     pub host: String,
 }
@@ -210,6 +211,7 @@ impl Invocation {
             },
             log_format: options.log_format.unwrap_or(LogFormat::Text),
             listen: options.listen.clone(),
+            metrics: options.metrics.clone(),
             host: nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into(),
         }
     }

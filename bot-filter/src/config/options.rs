@@ -123,7 +123,10 @@ options! {
     DAEMON {
         /// Count and log what would be dropped or refused, and let it through
         dry_run: bool,
-        /// The time between refreshes of each list [default: 24h]
+                /// Serve /metrics and /healthz here
+        #[arg(value_name = "ADDR:PORT|unix:PATH")]
+        metrics: Endpoint,
+/// The time between refreshes of each list [default: 24h]
         #[arg(value_name = "DURATION")]
         refresh: Period,
         /// Keep filtering while no daemon runs, until `bot-filter detach`
@@ -131,7 +134,7 @@ options! {
         /// The most bans in force at once [default: 262144]
         #[arg(value_name = "N")]
         max_bans: NonZeroU32,
-        /// [default: text]
+        /// The form of the log on standard error [default: text]
         #[arg(value_name = "FORMAT")]
         log_format: LogFormat,
     }

@@ -6,6 +6,7 @@ mod control;
 mod entries;
 mod gate;
 mod journal;
+mod metrics;
 mod process;
 mod refresh;
 mod report;

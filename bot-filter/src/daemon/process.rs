@@ -1,9 +1,17 @@
 //! The daemon's life as a process: start-up, signals, the clock and the way out.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    fs::{self, File, TryLockError},
+    path::Path,
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::{Result, ensure};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::{
+    sys::resource::{Resource, getrlimit, setrlimit},
+    unistd::AccessFlags,
+};
 use tokio::{
     net::UnixListener,
     signal::unix::{SignalKind, signal},
@@ -16,6 +24,8 @@ use crate::{
     config::{Invocation, Settings},
     files,
     http::{Endpoint, Listener},
+    kernel::privileges,
+    policy::list::Location,
     sockets,
 };
 
@@ -29,6 +39,7 @@ pub fn run(invocation: Invocation, settings: Settings) -> Result<()> {
     let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
     sockets::require_free(&fixed.socket)?;
+    let _state_lock = lock_state(&fixed.state_dir)?;
 
     // Signals are caught from here on, so that an early one still detaches.
     let signals = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
@@ -41,10 +52,12 @@ pub fn run(invocation: Invocation, settings: Settings) -> Result<()> {
         ]
     };
     let checks = fixed.listen.as_ref().map(Listener::bind).transpose()?;
+    let metrics = fixed.metrics.as_ref().map(Listener::bind).transpose()?;
     let control = sockets::bind(&fixed.socket, 0o600)?;
     let daemon =
         Daemon::start(invocation, settings).inspect_err(|_| _ = files::remove(&fixed.socket))?;
     let daemon = Arc::new(daemon);
+    shed_privileges(&daemon)?;
     daemon.warnings().iter().for_each(|warning| warn!("{warning}"));
     release_memory();
 
@@ -53,7 +66,10 @@ pub fn run(invocation: Invocation, settings: Settings) -> Result<()> {
     tokio::spawn(control::serve(daemon.clone(), UnixListener::from_std(control)?));
     tokio::spawn(keep_time(daemon.clone()));
     checks.map(|listener| tokio::spawn(listener.serve_checks(daemon.clone())));
+    metrics.map(|listener| tokio::spawn(listener.serve_metrics(daemon.clone())));
     drop(inside);
+    // Only systemd listens, if anything does.
+    let _ = sd_notify::notify(&[sd_notify::NotifyState::Ready]);
     info!(socket = %fixed.socket.display(), "ready");
 
     signals.block_on(async {
@@ -68,14 +84,42 @@ pub fn run(invocation: Invocation, settings: Settings) -> Result<()> {
     });
     let detached = if fixed.installation.persist { Ok(()) } else { daemon.detach() };
     files::remove(&fixed.socket)?;
-    if let Some(Endpoint::Unix(path)) = &fixed.listen {
-        files::remove(path)?;
+    for endpoint in [&fixed.listen, &fixed.metrics] {
+        if let Some(Endpoint::Unix(path)) = endpoint {
+            files::remove(path)?;
+        }
     }
     workers.shutdown_background();
     info!("stopped");
     detached
 }
 
+/// A folder that cannot be opened is no reason not to filter.
+fn lock_state(folder: &Path) -> Result<Option<File>> {
+    let lock = fs::create_dir_all(folder).and_then(|()| File::open(folder)).ok();
+    ensure!(
+        !matches!(lock.as_ref().map(File::try_lock), Some(Err(TryLockError::WouldBlock))),
+        "another daemon is already running with {}; stop it first, or give this one its own --state-dir",
+        folder.display()
+    );
+    Ok(lock)
+}
+
+fn shed_privileges(daemon: &Daemon) -> Result<()> {
+    let settings = &daemon.view.load().settings;
+    let lists =
+        settings.lists.iter().flat_map(|spec| &spec.locations).filter_map(
+            |location| match location {
+                Location::File(path) => Some(&**path),
+                _ => None,
+            },
+        );
+    let read =
+        lists.chain(daemon.invocation.paths.config_file()).map(|path| (path, AccessFlags::R_OK));
+    let written = [&*settings.fixed.state_dir, files::folder_of(&settings.fixed.socket)]
+        .map(|path| (path, AccessFlags::W_OK));
+    privileges::shed(!settings.interfaces.is_empty(), &read.chain(written).collect::<Vec<_>>())
+}
 async fn keep_time(daemon: Arc<Daemon>) {
     let mut ticks = interval(Duration::from_millis(500));
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);

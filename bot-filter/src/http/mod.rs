@@ -1,6 +1,7 @@
 //! The listeners that web servers ask. One socket speaks both HTTP and HAProxy's SPOP.
 
 mod check;
+mod metrics;
 mod spoe;
 
 use std::{
@@ -11,6 +12,7 @@ use std::{
 use anyhow::{Context, Result};
 use hyper::{Request, Response, body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
+pub use metrics::Monitor;
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader},

@@ -5,6 +5,7 @@ mod bans;
 mod counters;
 mod drop_log;
 mod hook;
+pub mod host;
 pub mod interface;
 mod lookup;
 mod maps;

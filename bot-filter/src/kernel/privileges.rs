@@ -1,9 +1,14 @@
 //! The capabilities that filtering takes, and what to say when the kernel refuses.
 
-use std::io;
+use std::{io, path::Path};
 
 use anyhow::{Result, ensure};
-use caps::{CapSet, Capability};
+use caps::{CapSet, Capability, CapsHashSet};
+use nix::{
+    errno::Errno,
+    fcntl::{AT_FDCWD, AtFlags},
+    unistd::{AccessFlags, faccessat},
+};
 
 const NEEDED: [Capability; 3] =
     [Capability::CAP_BPF, Capability::CAP_NET_ADMIN, Capability::CAP_PERFMON];
@@ -22,6 +27,31 @@ pub fn require() -> Result<()> {
     Ok(())
 }
 
+/// Gives up every other capability, for good. Threads that already run would keep theirs.
+pub fn shed(filters: bool, files: &[(&Path, AccessFlags)]) -> Result<()> {
+    let held = caps::read(None, CapSet::Effective)?;
+    let mut kept: CapsHashSet = NEEDED.into_iter().filter(|_| filters).collect();
+    if !kept.is_subset(&held) {
+        kept.insert(Capability::CAP_SYS_ADMIN);
+    }
+    // Root needs this one only for files that another user owns.
+    caps::drop(None, CapSet::Effective, Capability::CAP_DAC_OVERRIDE)?;
+    caps::drop(None, CapSet::Effective, Capability::CAP_DAC_READ_SEARCH)?;
+    let access = |(path, mode): &(&Path, AccessFlags)| {
+        let mut attempts = path.ancestors().map(|path| {
+            faccessat(AT_FDCWD, Path::new(".").join(path).as_path(), *mode, AtFlags::AT_EACCESS)
+        });
+        attempts.find(|attempt| *attempt != Err(Errno::ENOENT))
+    };
+    if files.iter().any(|file| access(file) == Some(Err(Errno::EACCES))) {
+        kept.insert(Capability::CAP_DAC_OVERRIDE);
+    }
+    kept.retain(|capability| held.contains(capability));
+    caps::clear(None, CapSet::Inheritable)?;
+    caps::set(None, CapSet::Effective, &kept)?;
+    caps::set(None, CapSet::Permitted, &kept)?;
+    Ok(nix::sys::prctl::set_no_new_privs()?)
+}
 /// Adds the fix to an error from creating a map or loading a program.
 pub fn explain(error: anyhow::Error) -> anyhow::Error {
     let code = error.chain().find_map(|cause| cause.downcast_ref::<io::Error>()?.raw_os_error());

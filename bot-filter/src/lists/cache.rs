@@ -40,11 +40,17 @@ struct Header {
 #[derive(Clone)]
 pub struct Cache {
     folder: PathBuf,
+    may_set_aside: bool,
 }
 
 impl Cache {
     pub fn new(state_dir: &Path) -> Self {
-        Self { folder: state_dir.join("lists") }
+        Self { folder: state_dir.join("lists"), may_set_aside: true }
+    }
+
+    /// Leaves even a corrupt file where it is.
+    pub fn untouched(state_dir: &Path) -> Self {
+        Self { may_set_aside: false, ..Self::new(state_dir) }
     }
 
     fn path(&self, spec: &ListSpec, extension: &str) -> PathBuf {
@@ -63,6 +69,7 @@ impl Cache {
             other => other.with_context(|| format!("cannot read {}", path.display()))?,
         };
         decode(&bytes, spec).or_else(|error| {
+            ensure!(self.may_set_aside, "{} is corrupt: {error}", path.display());
             let kept = files::set_aside(&path)?;
             Err(error.context(format!("the cache was corrupt, and is now {}", kept.display())))
         })
