@@ -40,8 +40,8 @@ pub trait Table {
 pub trait Searchable: Address {
     const BOUNDARY_WORDS: u32;
 
-    /// 1 if the boundary at `at` is not above this address, else 0.
-    fn reaches(self, table: &impl Table, at: u32) -> Option<u32>;
+    /// 1 if the boundary at `at` is above this address, else 0.
+    fn is_below(self, table: &impl Table, at: u32) -> Option<u32>;
     fn source(table: &impl Table, at: u32) -> Option<Source>;
 }
 
@@ -50,8 +50,9 @@ impl Searchable for V4 {
     const BOUNDARY_WORDS: u32 = 1;
 
     #[inline]
-    fn reaches(self, table: &impl Table, at: u32) -> Option<u32> {
-        Some(u32::from(table.word(at)? <= self.0 << IMPLIED_BITS | 0xffff))
+    fn is_below(self, table: &impl Table, at: u32) -> Option<u32> {
+        let key = u64::from(self.0) << (32 + IMPLIED_BITS) | u64::MAX >> IMPLIED_BITS;
+        Some(borrow(key, u64::from(table.word(at)?) << 32, 0) as u32)
     }
 
     #[inline]
@@ -65,11 +66,11 @@ impl Searchable for V6 {
     const BOUNDARY_WORDS: u32 = 4;
 
     #[inline]
-    fn reaches(self, table: &impl Table, at: u32) -> Option<u32> {
+    fn is_below(self, table: &impl Table, at: u32) -> Option<u32> {
         let boundary = table.wide(at)?;
         let high = self.high << IMPLIED_BITS | self.low >> (64 - IMPLIED_BITS);
         let low = self.low << IMPLIED_BITS | 0xffff;
-        Some(u32::from((boundary.high, boundary.low) <= (high, low)))
+        Some(borrow(high, boundary.high, borrow(low, boundary.low, 0)) as u32)
     }
 
     #[inline]
@@ -78,6 +79,12 @@ impl Searchable for V6 {
     }
 }
 
+/// The borrow out of `from - taken - carried`. A comparison would be a branch, which the processor
+/// mispredicts half the time, and which doubles the work of an older verifier at each step.
+#[inline]
+fn borrow(from: u64, taken: u64, carried: u64) -> u64 {
+    (!from & taken | (!from | taken) & from.wrapping_sub(taken).wrapping_sub(carried)) >> 63
+}
 /// The blocklist that holds `address`, if one does.
 #[inline]
 #[expect(clippy::cast_possible_truncation, reason = "shifted into range")]
@@ -94,7 +101,7 @@ pub fn find<A: Searchable>(table: &impl Table, layout: Layout, address: A) -> Op
         let mut at = layout.boundaries_at + (entry >> STEP_BITS) * A::BOUNDARY_WORDS;
         let mut stride = A::BOUNDARY_WORDS << (steps - 1);
         while stride >= A::BOUNDARY_WORDS {
-            at += stride * address.reaches(table, at + stride)?;
+            at += stride & address.is_below(table, at + stride)?.wrapping_sub(1);
             stride /= 2;
         }
         A::source(table, at)?

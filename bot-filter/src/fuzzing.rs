@@ -12,8 +12,21 @@ use crate::{
         prefixes::PrefixSet,
         requests::always_passes,
     },
+    robots::{Path, Robots},
 };
 
+static CATALOG: LazyLock<Catalog> = LazyLock::new(|| Catalog::new(<_>::default()).unwrap());
+
+pub fn robots(file: &[u8]) {
+    if let Ok(robots) = Robots::parse(file) {
+        robots.decide(
+            &CATALOG,
+            "googlebot-image",
+            &Path::new(&String::from_utf8_lossy(&file[file.len() / 2..])),
+        );
+        assert!(robots.decide(&CATALOG, "googlebot", &Path::new("/robots.txt")).allowed);
+    }
+}
 pub fn list(body: &[u8]) {
     let format = Format { html: true, service: body.len().is_multiple_of(2).then(|| "A".into()) };
     if let Ok(prefixes) = lists::read::read(body, &format) {
@@ -32,7 +45,6 @@ pub fn log(bytes: &[u8]) {
 }
 
 pub fn user_agent(agent: &[u8]) {
-    static CATALOG: LazyLock<Catalog> = LazyLock::new(|| Catalog::new(<_>::default()).unwrap());
     let ids = |agent: &[u8]| {
         CATALOG.claims.find(agent).iter().map(|crawler| crawler.id.clone()).collect::<Vec<_>>()
     };

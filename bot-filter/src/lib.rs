@@ -16,6 +16,7 @@ mod kernel;
 mod lists;
 mod logs;
 mod policy;
+mod robots;
 mod sockets;
 mod store;
 mod text;

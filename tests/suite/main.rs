@@ -13,3 +13,4 @@ mod package;
 mod packets;
 mod proxies;
 mod requests;
+mod robots;

@@ -11,7 +11,7 @@ cp "$binary" root/tools/bot-filter
 cp "$suite" root/tools/suite
 cp "$@" root/tools/
 ln -s bash root/tools/sh
-{ ldd root/tools/* root/bin/busybox || true; } 2>/dev/null | grep -v ':$' | grep -o '/[^ ]*' | sort -u | xargs cp --parents -L -t root "$peer"
+{ ldd root/tools/* root/bin/busybox || true; } 2>/dev/null | grep -v ':$' | grep -o '/[^ ]*' | sort -u | xargs cp --parents -L -t root "$peer" /etc/ssl/certs/ca-certificates.crt
 
 modules=$(find "$kernel" -type d -path '*/lib/modules/*' -prune)
 (cd "$modules/.." && find . -regextype egrep -regex '.*/(veth|tun|cls_bpf|sch_ingress|nf_tables|nfnetlink|libcrc32c|crc32c[-_a-z]*)\.ko.*' |

@@ -40,7 +40,7 @@ fn kernel(series: &str) -> Result<PathBuf> {
     Ok(folder)
 }
 
-fn boot(kernel: &Path, binary: &Path, suite: &Path) -> Result<()> {
+fn boot(kernel: &Path, binary: &Path, suite: &Path, tests: &str) -> Result<()> {
     let work = tempfile::tempdir()?;
     let programs = PROGRAMS
         .map(|name| shell::find(name).context(name))
@@ -50,7 +50,7 @@ fn boot(kernel: &Path, binary: &Path, suite: &Path) -> Result<()> {
     pack.args(["-c", include_str!("initramfs.sh"), "initramfs"])
         .args([kernel, binary, suite, &lab::xdp_filter()])
         .args(programs);
-    run(pack.env("TESTS", TESTS).current_dir(&work))?;
+    run(pack.env("TESTS", tests).current_dir(&work))?;
     let options = "-accel tcg -cpu max -smp 1 -m 2048 -nic none -nographic -no-reboot -kernel vmlinuz -initrd initramfs -append";
     let mut qemu = Command::new("timeout");
     qemu.args(["1800", "qemu-system-x86_64"])
@@ -68,7 +68,7 @@ fn boot(kernel: &Path, binary: &Path, suite: &Path) -> Result<()> {
     Ok(())
 }
 
-pub fn test(binary: &Path) -> Result<()> {
+pub fn test(binary: &Path, filter: Option<&str>) -> Result<()> {
     set_up::packages(&[
         ("qemu-system-x86_64", "qemu-system-x86"),
         ("busybox", "busybox-static"),
@@ -87,8 +87,10 @@ pub fn test(binary: &Path) -> Result<()> {
     let kernels = SERIES.into_iter().map(kernel).collect::<Result<Vec<_>>>()?;
     eprintln!("Booting Linux {}", SERIES.join(" and "));
     std::thread::scope(|scope| {
-        let boots: Vec<_> =
-            kernels.iter().map(|kernel| scope.spawn(|| boot(kernel, binary, suite))).collect();
+        let boots: Vec<_> = kernels
+            .iter()
+            .map(|kernel| scope.spawn(|| boot(kernel, binary, suite, filter.unwrap_or(TESTS))))
+            .collect();
         boots.into_iter().try_for_each(|boot| boot.join().expect("booting does not panic"))
     })
 }

@@ -55,7 +55,7 @@ pub fn run_all(options: &Options) -> Result<()> {
     }
     run(&mut tests)?;
     if options.kernels {
-        crate::kernels::test(&release)?;
+        crate::kernels::test(&release, options.filter.as_deref())?;
     }
     Ok(())
 }

@@ -12,6 +12,7 @@ mod lists;
 mod logging;
 mod output;
 mod rates;
+mod robots;
 mod scan;
 mod snippet;
 mod stats;
@@ -116,6 +117,9 @@ enum Command {
     Snippet(snippet::Arguments),
     /// Check the host and the settings, and name each fix. Exits 1 if there is a problem
     Doctor(Options),
+    /// Test a robots.txt, or write one from the policy
+    #[command(subcommand)]
+    Robots(robots::Action),
     /// Validate the configuration
     #[command(subcommand)]
     Config(config::Action),
@@ -130,6 +134,7 @@ enum Command {
 fn definition() -> clap::Command {
     Arguments::command().mut_subcommands(|command| match command.get_name() {
         "run" => Options::present(command, options::HEADINGS),
+        "robots" => command.mut_subcommands(|inner| Options::present(inner, &[options::REQUESTS])),
         "doctor" => Options::present(command, &[options::PACKETS, options::LISTS]),
         "lists" | "check" | "scan" => Options::present(command, &[options::LISTS]),
         _ => Options::present(command, &[]).mut_subcommands(|inner| Options::present(inner, &[])),
@@ -156,6 +161,7 @@ fn dispatch(Arguments { command, context }: Arguments) -> Result<ExitCode> {
         Command::Bans => bans::list(&context)?,
         Command::Why(arguments) => why::run(&context, arguments)?,
         Command::Snippet(arguments) => snippet::run(&context, &arguments)?,
+        Command::Robots(action) => return robots::run(&context, action),
         Command::Crawlers => crawlers::run(&context)?,
         Command::Check(arguments) => return check::run(&context, arguments),
         Command::Scan(arguments) => scan::run(&context, &arguments)?,

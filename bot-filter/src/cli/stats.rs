@@ -44,12 +44,16 @@ fn describe(stats: &Stats) -> String {
             count.requests.to_string(),
         ]
     });
-    let packets = table(["SOURCE", "ACTION", "PACKETS>", "BYTES>"], packets);
-    let requests = table(["CRAWLER", "VERDICT", "ACTION", "REQUESTS>"], requests);
-    match (stats.counters.is_empty(), stats.requests.is_empty()) {
-        (true, true) => "Nothing has been counted yet.".into(),
-        (false, true) => packets,
-        (true, false) => requests,
-        (false, false) => format!("{packets}\n\n{requests}"),
-    }
+    let violations = (stats.robots_violations.iter()).map(|count| {
+        [count.crawler.clone(), count.requests.to_string(), count.in_grace.to_string()]
+    });
+    let tables = [
+        table(["SOURCE", "ACTION", "PACKETS>", "BYTES>"], packets),
+        table(["CRAWLER", "VERDICT", "ACTION", "REQUESTS>"], requests),
+        table(["CRAWLER", "AGAINST ROBOTS.TXT>", "OF A NEW RULE>"], violations),
+    ];
+    let with_rows = tables.into_iter().filter(|table| table.lines().count() > 1);
+    with_rows
+        .reduce(|all, table| all + "\n\n" + &table)
+        .unwrap_or("Nothing has been counted yet.".into())
 }

@@ -20,6 +20,7 @@ use crate::{
     files,
     http::Endpoint,
     kernel::Installation,
+    lists::download::file_up_to,
     policy::{
         bans::AutomaticBans,
         catalog::Catalog,
@@ -27,6 +28,7 @@ use crate::{
         packets::{Attach, ConnectionLimit, PacketPolicy, Unverified},
         requests::RequestPolicy,
     },
+    robots::{self, Robots},
 };
 
 const SYSTEM_CONFIG: &str = "/etc/bot-filter/config.toml";
@@ -133,6 +135,8 @@ pub struct Settings {
     pub interfaces: Vec<String>,
     pub packets: PacketPolicy,
     pub requests: RequestPolicy,
+    pub robots: Vec<values::RobotsFile>,
+    pub enforce_robots: Vec<crate::policy::catalog::Category>,
     pub automatic_bans: Option<AutomaticBans>,
     pub catalog: Arc<Catalog>,
     pub lists: Vec<Arc<ListSpec>>,
@@ -143,8 +147,27 @@ pub struct Settings {
 }
 
 impl Settings {
+    pub fn read_robots(&self) -> Result<Vec<Robots>> {
+        let read = |path: &Path| {
+            let robots = Robots::parse(&file_up_to(path, robots::MOST_BYTES)?)?;
+            if robots.is_truncated {
+                tracing::warn!(
+                    "{} is over 500 KiB; the rest is ignored, as Google does",
+                    path.display()
+                );
+            }
+            anyhow::Ok(robots)
+        };
+        self.robots
+            .iter()
+            .map(|file| read(&file.path).with_context(|| file.path.display().to_string()))
+            .collect()
+    }
     pub fn warnings(&self, ephemeral_ports: &std::ops::RangeInclusive<u16>) -> Vec<String> {
         let mut warnings = self.packets.warnings(ephemeral_ports);
+        if self.robots.is_empty() && !self.enforce_robots.is_empty() {
+            warnings.push("--enforce-robots does nothing without --robots".into());
+        }
         warnings.extend(self.requests.warnings(&self.catalog));
         if self.automatic_bans.is_some() && self.fixed.listen.is_none() {
             warnings.push("--ban-impostors does nothing without --listen, since only a web server sees the User-Agent".into());
@@ -179,6 +202,8 @@ impl Invocation {
             most_a_minute: options.ban_breaker.unwrap_or(100.try_into()?),
         };
         Ok(Settings {
+            robots: options.robots.clone().unwrap_or_default(),
+            enforce_robots: options.enforce_robots.clone().unwrap_or_default(),
             requests: RequestPolicy::new(
                 options.policy.clone().into_iter().chain(flagged),
                 &catalog,

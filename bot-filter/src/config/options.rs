@@ -9,10 +9,10 @@ use std::{
 use clap::builder::BoolishValueParser;
 use serde::Deserialize;
 
-use super::values::{LogFormat, NameServer, NamedSource, Period, PolicyFlag};
+use super::values::{LogFormat, NameServer, NamedSource, Period, PolicyFlag, RobotsFile};
 use crate::http::Endpoint;
 use crate::policy::{
-    catalog::Entries,
+    catalog::{Category, Entries},
     list::Location,
     packets::{Attach, MarkMask, Ports, Unverified},
     requests::Treatment,
@@ -92,7 +92,10 @@ options! {
         list: Vec<NamedSource>,
         /// Download nothing; use files, the cache and the built-in lists
         offline: bool,
-        /// Verify by lists alone
+        /// Count the verified crawlers that break this robots.txt
+        #[arg(value_name = "[HOST=]FILE")]
+        robots: Vec<RobotsFile>,
+/// Verify by lists alone
         no_dns: bool,
         /// The DNS server to ask, instead of the system's
         #[arg(value_name = "ADDR:PORT")]
@@ -108,7 +111,10 @@ options! {
         #[arg(long = "policy", value_name = "NAME=ACTION", value_delimiter = ',')]
         #[serde(skip)]
         policy_flags: Vec<PolicyFlag>,
-        /// Ban an impostor that keeps asking
+        /// Refuse the verified crawlers of these categories when they break a rule that is a day old
+        #[arg(value_name = "CATEGORY", value_delimiter = ',')]
+        enforce_robots: Vec<Category>,
+/// Ban an impostor that keeps asking
         ban_impostors: bool,
         /// The impostor requests within 10 minutes that earn a ban [default: 100]
         #[arg(value_name = "N")]
@@ -178,7 +184,10 @@ impl Options {
             Location::File(path) => Some(path),
             _ => None,
         });
-        for path in files.chain([&mut self.state_dir, &mut self.socket].into_iter().flatten()) {
+        let robots = self.robots.iter_mut().flatten().map(|file| &mut file.path);
+        for path in
+            files.chain(robots).chain([&mut self.state_dir, &mut self.socket].into_iter().flatten())
+        {
             *path = folder.join(&*path);
         }
     }

@@ -89,3 +89,21 @@ impl FromStr for PolicyFlag {
         Ok(Self(name.into(), treatment.parse()?))
     }
 }
+
+/// `HOST=FILE`, or a file for every other host.
+#[derive(Clone, Debug, PartialEq, Eq, DeserializeFromStr)]
+pub struct RobotsFile {
+    pub host: Option<String>,
+    pub path: std::path::PathBuf,
+}
+
+impl FromStr for RobotsFile {
+    type Err = std::convert::Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Ok(match text.split_once('=').filter(|(host, _)| host.split('.').all(is_name)) {
+            Some((host, path)) => Self { host: Some(host.to_ascii_lowercase()), path: path.into() },
+            None => Self { host: None, path: text.into() },
+        })
+    }
+}

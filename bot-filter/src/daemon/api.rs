@@ -91,6 +91,15 @@ impl From<&List> for ListStatus {
 pub struct Stats {
     pub counters: Vec<Count>,
     pub requests: Vec<RequestCount>,
+    pub robots_violations: Vec<ViolationCount>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ViolationCount {
+    pub crawler: String,
+    pub requests: u64,
+    /// Those against a rule that was less than a day old.
+    pub in_grace: u64,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -28,6 +28,7 @@ use crate::{
         time::{Bucket, Now},
         verdict::{Evidence, Judgement, Verdict},
     },
+    robots::history::Violation,
 };
 
 const DNS_PATIENCE: Duration = Duration::from_millis(150);
@@ -46,6 +47,7 @@ pub struct Enforcement {
 pub enum Cause {
     Banned,
     Blocklist(String),
+    Robots,
     Policy { key: String, treatment: Treatment },
 }
 
@@ -77,7 +79,16 @@ impl Gate for Arc<Daemon> {
         let address = client.map(|client| client.address);
         let judgement = view.judge(&claims, address, now).await;
 
-        let barred = address.and_then(|address| self.barred(&view, address, &judgement, now));
+        let barred = match (judgement.verdict, &judgement.crawler) {
+            (Verdict::Verified, Some(crawler)) => {
+                let violation =
+                    self.robots.judge(&view.settings.catalog, crawler, question, now.wall);
+                (violation == Some(Violation::Settled)
+                    && view.settings.enforce_robots.contains(&crawler.category))
+                .then_some(Cause::Robots)
+            }
+            _ => address.and_then(|address| self.barred(&view, address, &judgement, now)),
+        };
         let objection = barred.map(|cause| (cause, None)).or_else(|| {
             let rule = view.settings.requests.decide(&claims, &judgement)?;
             let wait = match rule.treatment {
@@ -216,6 +227,7 @@ fn public_reason(cause: &Cause, judgement: &Judgement) -> String {
         Cause::Policy { key, .. } if key == "impostor" => format!(
             "Your User-Agent says {token}, but your address does not belong to that crawler. If a browser extension changes your User-Agent, turn it off."
         ),
+        Cause::Robots => format!("This site's robots.txt does not permit {token} here."),
         Cause::Policy { .. } => format!("This site does not permit {token}."),
     }
 }

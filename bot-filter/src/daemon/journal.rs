@@ -102,20 +102,21 @@ impl Journal {
         let unlogged = std::mem::take(&mut log.1);
         drop(log);
         info!(
-            action = %outcome,
-            address = address.map(tracing::field::display),
-            %verdict,
-            crawler,
-            rule = match cause {
-                Cause::Banned => "ban",
-                Cause::Blocklist(name) | Cause::Policy { key: name, .. } => name,
-            },
-            host = excerpt(&question.host, 100),
-            path = excerpt(question.target.split('?').next().unwrap_or_default(), 200),
-            user_agent = excerpt(&String::from_utf8_lossy(&question.agent), 300),
-            unlogged,
-            "request"
-        );
+                    action = %outcome,
+                    address = address.map(tracing::field::display),
+                    %verdict,
+                    crawler,
+                    rule = match cause {
+                        Cause::Banned => "ban",
+        Cause::Robots => "robots.txt",
+                        Cause::Blocklist(name) | Cause::Policy { key: name, .. } => name,
+                    },
+                    host = excerpt(&question.host, 100),
+                    path = excerpt(question.target.split('?').next().unwrap_or_default(), 200),
+                    user_agent = excerpt(&String::from_utf8_lossy(&question.agent), 300),
+                    unlogged,
+                    "request"
+                );
     }
 
     pub fn counts(&self) -> Vec<RequestCount> {

@@ -100,6 +100,11 @@ fn render(status: &Status, counts: &Stats) -> Result<String> {
     });
     page.counter("requests", "Requests that web servers asked about", requests);
 
+    let violations = counts
+        .robots_violations
+        .iter()
+        .map(|count| (labels([("crawler", &count.crawler)]), count.requests));
+    page.counter("robots_violations", "Verified requests that robots.txt disallows", violations);
     let attached = status
         .interfaces
         .iter()

@@ -10,6 +10,7 @@ mod metrics;
 mod process;
 mod refresh;
 mod report;
+mod robots;
 mod view;
 mod why;
 
@@ -39,6 +40,7 @@ struct Daemon {
     stop: Notify,
     bans: bans::Bans,
     enforcement: gate::Enforcement,
+    robots: robots::Watch,
 }
 
 /// A panic in one task must not stop the others from filtering.
@@ -59,6 +61,9 @@ impl Daemon {
     /// Returns once the filter is in force.
     fn start(invocation: Invocation, settings: Settings) -> Result<Self> {
         let cache = Cache::new(&settings.fixed.state_dir);
+        settings.read_robots()?;
+        let robots = robots::Watch::default();
+        robots.follow(&settings);
         let lists = lists::open_all(&settings.lists, &cache)?;
         let bans = bans::Bans::load(&settings.fixed);
         let view = View::new(settings, lists, bans.allowed());
@@ -74,6 +79,7 @@ impl Daemon {
         Ok(Self {
             bans,
             enforcement: gate::Enforcement::default(),
+            robots,
             invocation,
             view: ArcSwap::from_pointee(view),
             filter: Mutex::new(filter),
@@ -133,6 +139,7 @@ impl Daemon {
     fn reload(&self) -> Result<()> {
         let reloaded = self.change(|view| {
             let mut settings = self.invocation.settings()?;
+settings.read_robots()?;
             ensure!(
                 settings.interfaces.is_empty() == view.settings.interfaces.is_empty(),
                 "starting or stopping the packet filter takes a restart"
@@ -159,6 +166,7 @@ impl Daemon {
     }
 
     fn tend(&self) -> Result<()> {
+        self.robots.follow(&self.view.load().settings);
         let attached = locked(&self.filter).as_mut().map_or(Ok(()), Filter::tend);
         self.expire().and(attached)
     }

@@ -114,8 +114,10 @@ fn shed_privileges(daemon: &Daemon) -> Result<()> {
                 _ => None,
             },
         );
-    let read =
-        lists.chain(daemon.invocation.paths.config_file()).map(|path| (path, AccessFlags::R_OK));
+    let read = lists
+        .chain(settings.robots.iter().map(|file| &*file.path))
+        .chain(daemon.invocation.paths.config_file())
+        .map(|path| (path, AccessFlags::R_OK));
     let written = [&*settings.fixed.state_dir, files::folder_of(&settings.fixed.socket)]
         .map(|path| (path, AccessFlags::W_OK));
     privileges::shed(!settings.interfaces.is_empty(), &read.chain(written).collect::<Vec<_>>())

@@ -43,6 +43,7 @@ impl Daemon {
         Ok(Stats {
             counters: counters.unwrap_or_default(),
             requests: self.enforcement.journal.counts(),
+            robots_violations: self.robots.counts(),
         })
     }
 

@@ -67,7 +67,7 @@ impl Daemon {
             .journal
             .refusals
             .get(&address)
-            .filter(|(_, _, cause)| matches!(cause, Cause::Policy { .. }));
+            .filter(|(_, _, cause)| matches!(cause, Cause::Policy { .. } | Cause::Robots));
 
         let mut evidence: Vec<String> =
             entries.iter().map(|entry| describe(entry, entry.applies(now))).collect();
@@ -173,6 +173,7 @@ impl Daemon {
 fn describe_cause(cause: &Cause) -> String {
     match cause {
         Cause::Banned => "refused, because the address is banned".into(),
+        Cause::Robots => "refused, because robots.txt disallows its path".into(),
         Cause::Blocklist(list) => {
             format!("refused, because the blocklist {list} holds the address")
         }

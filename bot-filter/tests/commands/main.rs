@@ -2,5 +2,6 @@
 
 mod check;
 mod config;
+mod robots;
 mod scan;
 mod user_agents;

@@ -22,7 +22,11 @@ use crate::{
     config::options::Options,
     dns, files,
     logs::{self, Keys, Line, Lines, Record},
-    policy::{client::Client, verdict::Evidence},
+    policy::{
+        client::Client,
+        verdict::{Evidence, Verdict},
+    },
+    robots::{self, Robots},
     text::{excerpt, printable},
 };
 
@@ -51,6 +55,7 @@ struct Scan<'a> {
     inquiry: Inquiry,
     progress: ProgressBar,
     pending: Vec<Claim>,
+    robots: Option<Robots>,
     tally: Tally,
 }
 
@@ -68,9 +73,17 @@ pub fn run(context: &Context, arguments: &Arguments) -> Result<()> {
     } else {
         "{spinner} {bytes} read"
     };
+    let settings = context.settings(arguments.options.clone())?;
+    let mut robots = settings.read_robots()?;
+    let is_ambiguous = robots.len() > 1;
+    ensure!(
+        !is_ambiguous || arguments.options.robots.is_none(),
+        "scan takes one --robots file, since most logs do not name the host"
+    );
     let mut scan = Scan {
         arguments,
-        inquiry: Inquiry::new(context.settings(arguments.options.clone())?)?,
+        robots: robots.pop().filter(|_| !is_ambiguous),
+        inquiry: Inquiry::new(settings)?,
         progress: ProgressBar::new(size).with_style(ProgressStyle::with_template(template)?),
         pending: Vec::new(),
         tally: Tally::default(),
@@ -185,6 +198,16 @@ impl Scan<'_> {
                 names.get(&claim.address).map(|names| &**names),
             );
             self.tally.add_claim(&claim, &judgement);
+            if let (Some(robots), Verdict::Verified, Some(crawler)) =
+                (&self.robots, judgement.verdict, &judgement.crawler)
+                && robots.is_violated(
+                    &self.inquiry.settings.catalog,
+                    crawler,
+                    &robots::Path::new(&claim.target),
+                )
+            {
+                self.tally.add_violation(&claim, crawler);
+            }
         }
         Ok(())
     }

@@ -72,6 +72,15 @@ pub fn sections(report: &Report) -> Vec<Section> {
             rows: turned_away.collect(),
         },
         Section {
+            title: "Real crawlers that fetched what today's robots.txt disallows",
+            headings: &["CRAWLER", "REQUESTS>", "FOR EXAMPLE"],
+            rows: report
+                .robots_violations
+                .iter()
+                .map(|row| vec![row.crawler.clone(), row.requests.to_string(), row.example.clone()])
+                .collect(),
+        },
+        Section {
             title: "Why claims are unknown",
             headings: &["CRAWLER", "FOR EXAMPLE"],
             rows: unknown.collect(),

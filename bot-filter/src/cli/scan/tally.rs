@@ -113,6 +113,7 @@ pub struct Report {
     pub crawlers: Vec<CrawlerRow>,
     pub impostors: Vec<Impostor>,
     pub turned_away: Vec<Incident>,
+    pub robots_violations: Vec<Incident>,
     pub period_seconds: i64,
     pub periods: Vec<Period>,
     pub note: &'static str,
@@ -130,6 +131,7 @@ pub struct Tally {
     /// A Bloom filter of the addresses that sent a browser's User-Agent.
     browsers: Vec<u64>,
     turned_away: BTreeMap<(String, u16), Incident>,
+    violations: BTreeMap<String, Incident>,
     period: usize,
     periods: BTreeMap<i64, ByVerdict>,
 }
@@ -207,6 +209,15 @@ impl Tally {
         }
     }
 
+    pub fn add_violation(&mut self, claim: &Claim, crawler: &Crawler) {
+        let first = || Incident {
+            crawler: crawler.id.clone(),
+            status: None,
+            requests: 0,
+            example: claim.target.clone(),
+        };
+        self.violations.entry(crawler.id.clone()).or_insert_with(first).requests += 1;
+    }
     fn add_to_period(&mut self, second: i64, verdict: Verdict, count: u64) {
         self.periods
             .entry(second - second.rem_euclid(PERIOD_SECONDS[self.period]))
@@ -264,6 +275,7 @@ impl Tally {
             crawlers,
             impostors,
             turned_away: self.turned_away.into_values().collect(),
+            robots_violations: self.violations.into_values().collect(),
             period_seconds: PERIOD_SECONDS[self.period],
             periods: self.periods.into_iter().filter_map(period).collect(),
             note: "Old lines are judged by today's lists and DNS: an address that a crawler has since given up shows as an impostor.",

@@ -1,0 +1,160 @@
+//! Follows each host's robots.txt, and counts the verified crawlers that break it.
+//!
+//! Its earlier versions are kept in `robots/HOST.json`, in format 1.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    io::Write,
+    path::Path,
+    sync::{Arc, Mutex},
+    time::SystemTime,
+};
+
+use anyhow::{Context, Result, ensure};
+use arc_swap::ArcSwap;
+use jiff::Timestamp;
+use percent_encoding::{CONTROLS, percent_decode_str, percent_encode};
+use serde::{Deserialize, Serialize};
+use tracing::warn;
+
+use super::{api::ViolationCount, locked};
+use crate::{
+    config::{Settings, values::RobotsFile},
+    files,
+    http::Question,
+    lists::download::file_up_to,
+    policy::catalog::{Catalog, Crawler},
+    robots::{
+        self, Robots,
+        history::{History, Version, Violation},
+    },
+};
+
+const FORMAT: u32 = 1;
+const ESCAPED: &percent_encoding::AsciiSet = &CONTROLS.add(b'%');
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    format: u32,
+    /// Each version's start, and its bytes percent-encoded.
+    versions: Vec<(Timestamp, String)>,
+}
+
+#[derive(Clone)]
+struct Host {
+    source: RobotsFile,
+    modified: Option<SystemTime>,
+    history: History,
+}
+
+#[derive(Default)]
+pub struct Watch {
+    hosts: ArcSwap<Vec<Host>>,
+    /// By crawler: all, and those in grace.
+    violations: Mutex<BTreeMap<String, [u64; 2]>>,
+}
+
+impl Watch {
+    /// Reads each file that has changed.
+    pub fn follow(&self, settings: &Settings) {
+        let known = self.hosts.load();
+        let hosts = settings.robots.iter().map(|source| {
+            let modified = fs::metadata(&source.path).and_then(|file| file.modified()).ok();
+            let known = known.iter().find(|host| host.source == *source);
+            if let Some(host) = known.filter(|host| host.modified == modified) {
+                return host.clone();
+            }
+            let stored = settings
+                .fixed
+                .state_dir
+                .join(format!("robots/{}.json", source.host.as_deref().unwrap_or("_")));
+            let mut history = known.map_or_else(|| load(&stored), |host| host.history.clone());
+            if let Err(error) = update(&mut history, &source.path, modified, &stored) {
+                warn!("{error:#}");
+            }
+            Host { source: source.clone(), modified, history }
+        });
+        self.hosts.store(Arc::new(hosts.collect()));
+    }
+
+    pub fn judge(
+        &self,
+        catalog: &Catalog,
+        crawler: &Crawler,
+        question: &Question,
+        now: Timestamp,
+    ) -> Option<Violation> {
+        let (hosts, name) =
+            (self.hosts.load(), question.host.split(':').next()?.trim_end_matches('.'));
+        let own = hosts.iter().find(|host| {
+            host.source.host.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(name))
+        });
+        let host = own.or_else(|| hosts.iter().find(|host| host.source.host.is_none()))?;
+        let path = robots::Path::new(&question.target);
+        let violation =
+            host.history.violation(|robots| robots.is_violated(catalog, crawler, &path), now)?;
+        let mut violations = locked(&self.violations);
+        let [all, in_grace] = violations.entry(crawler.id.clone()).or_default();
+        *all += 1;
+        *in_grace += u64::from(violation == Violation::InGrace);
+        Some(violation)
+    }
+
+    pub fn counts(&self) -> Vec<ViolationCount> {
+        let count = |(crawler, &[requests, in_grace]): (&String, &[u64; 2])| ViolationCount {
+            crawler: crawler.clone(),
+            requests,
+            in_grace,
+        };
+        locked(&self.violations).iter().map(count).collect()
+    }
+}
+
+fn version(since: Timestamp, file: Vec<u8>) -> Version {
+    Version { since, robots: Arc::new(Robots::parse(&file).unwrap_or_default()), file: file.into() }
+}
+
+/// A file that cannot be read forbids nothing.
+fn update(
+    history: &mut History,
+    path: &Path,
+    modified: Option<SystemTime>,
+    stored: &Path,
+) -> Result<()> {
+    let read = file_up_to(path, robots::MOST_BYTES)
+        .with_context(|| format!("cannot read {}", path.display()));
+    let file = read.as_ref().cloned().unwrap_or_default();
+    if history.0.last().is_none_or(|current| *current.file != file) {
+        // A deployment may keep a file's old time, so that is believed only the first time.
+        let since = modified.filter(|_| history.0.is_empty()).and_then(|time| time.try_into().ok());
+        history.add(version(since.unwrap_or_else(Timestamp::now), file));
+        let encoded =
+            |version: &Version| (version.since, percent_encode(&version.file, ESCAPED).to_string());
+        let json = serde_json::to_vec(&Stored {
+            format: FORMAT,
+            versions: history.0.iter().map(encoded).collect(),
+        })?;
+        files::replace(stored, |file| Ok(file.write_all(&json)?))?;
+    }
+    read.map(drop)
+}
+
+fn load(path: &Path) -> History {
+    let decode = |json: Vec<u8>| {
+        let stored: Stored = serde_json::from_slice(&json)?;
+        ensure!(stored.format == FORMAT, "it has format {}", stored.format);
+        Ok(stored
+            .versions
+            .into_iter()
+            .map(|(since, file)| version(since, percent_decode_str(&file).collect()))
+            .collect())
+    };
+    let versions = fs::read(path).map_or(Ok(Vec::new()), decode).unwrap_or_else(|error| {
+        let kept = files::set_aside(path).unwrap_or(path.into());
+        warn!("{} was corrupt, and is now {}: {error:#}", path.display(), kept.display());
+        // Nothing is known of the last day, so it counts as one with no rules.
+        vec![version(Timestamp::now(), Vec::new())]
+    });
+    History(versions)
+}
