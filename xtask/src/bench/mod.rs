@@ -1,9 +1,11 @@
 //! Measures bot-filter beside its peers. Every target is a ratio within one run.
 
+mod flood;
 mod packets;
 mod requests;
 mod rig;
 mod samples;
+mod scale;
 mod scan;
 mod start;
 mod throughput;
@@ -17,8 +19,10 @@ use comfy_table::{Table, presets};
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
     Packets,
+    Scale,
     Throughput,
     Start,
+    Flood,
     Requests,
     Scan,
 }
@@ -30,6 +34,9 @@ pub struct Options {
     /// A folder of real lists; without it, generated ones of the same size stand in
     #[arg(long, value_name = "DIR")]
     corpus: Option<PathBuf>,
+    /// Write the `scale` part's chart here, as SVG
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -39,19 +46,21 @@ pub fn run(options: &Options) -> Result<()> {
     for part in Part::value_variants().iter().filter(chosen) {
         // A lab takes over its thread.
         std::thread::scope(|scope| {
-            scope.spawn(|| measure(*part, &lists)).join().expect("the part failed")
+            scope.spawn(|| measure(*part, &lists, options)).join().expect("the part failed")
         })?;
     }
     Ok(())
 }
 
-fn measure(part: Part, lists: &samples::Lists) -> Result<()> {
+fn measure(part: Part, lists: &samples::Lists, options: &Options) -> Result<()> {
     let lab = &lab::Lab::enter();
     match part {
         Part::Packets => packets::run(lab, lists)?,
         Part::Throughput => throughput::run(lab)?,
         Part::Start => start::run(lab, lists),
         Part::Requests => requests::run(lab),
+        Part::Scale => scale::run(lab, lists, options.chart.as_deref())?,
+        Part::Flood => flood::run(lab),
         Part::Scan => scan::run(lab, lists),
     }
     Ok(())

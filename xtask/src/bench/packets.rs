@@ -13,7 +13,7 @@ use super::{
 
 #[derive(Clone, Copy)]
 pub enum Target {
-    None,
+    BesideTrie,
     OfXdpFilter(f64),
     OfTrie(f64),
 }
@@ -27,7 +27,7 @@ pub struct Sheet<'a> {
 
 impl<'a> Sheet<'a> {
     pub fn new(lab: &'a Lab) -> Result<Self> {
-        Ok(Self { lab, rig: Rig::new()?, xdp_filter: Subject::xdp_filter()?, rows: Vec::new() })
+        Ok(Self { lab, rig: Rig::new()?, xdp_filter: Subject::xdp_filter(&[])?, rows: Vec::new() })
     }
 
     /// Measures the running daemon, and returns its cost and the trie's.
@@ -42,7 +42,7 @@ impl<'a> Sheet<'a> {
             [&Subject::filter(self.lab)?, &Subject::tagger(self.lab)?, &self.xdp_filter, trie];
         let [own, tagger, peer, trie] = self.rig.costs(sources, subjects)?;
         let (ratio, target) = match target {
-            Target::None => (format!("{:.2} xdp-filter", own / peer), String::new()),
+            Target::BesideTrie => (format!("{:.2} trie", own / trie), String::new()),
             Target::OfXdpFilter(most) => {
                 (format!("{:.2} xdp-filter", own / peer), at_most(own / peer, most))
             }
@@ -105,25 +105,49 @@ pub fn run(lab: &Lab, lists: &Lists) -> Result<()> {
     }
     drop(daemon);
 
-    for (count, target) in [(1000, 0.5), (100_000, 1.0)] {
-        let _daemon = lab.filter("");
-        for family in Family::BOTH {
-            ban(lab, family, count);
+    let (mirrors, crawlers) = lists.crawlers(lab);
+    let (daemon, trie) = (lab.filter(&mirrors), Subject::bare_trie(&crawlers)?);
+    for family in Family::BOTH {
+        sheet.measure(
+            "Every list: crawler",
+            &family.within(&crawlers),
+            &trie,
+            Target::OfXdpFilter(2.0),
+        )?;
+        for (count, from_banned, target) in
+            [(1000, false, 1.0 / 3.0), (100_000, false, 1.0), (10_000, true, 1.0)]
+        {
+            let banned = ban(lab, family, count);
+            // xdp-filter knows only whole addresses, so the flood comes from the first of each /64.
+            let hosts: Vec<ipnet::IpNet> = banned.iter().map(|ban| ban.addr().into()).collect();
+            let (who, sources) = if from_banned {
+                ("banned source", family.within(&hosts))
+            } else {
+                ("visitor", family.random())
+            };
+            sheet.xdp_filter = Subject::xdp_filter(&hosts)?;
             sheet.measure(
-                &format!("{count} bans: visitor"),
-                &family.random(),
+                &format!("Every list, {count} bans: {who}"),
+                &sources,
                 &trie,
                 Target::OfXdpFilter(target),
             )?;
             lab.cli("unban 0.0.0.0/0 ::/0").success();
         }
+        sheet.xdp_filter = Subject::xdp_filter(&[])?;
     }
+    drop(daemon);
     let blocked = lists.blocklists(lab);
     let trie = Subject::bare_trie(&[google, blocked.clone()].concat())?;
     let daemon = lab.filter("--block ipsum --block datacentres");
     for family in Family::BOTH {
         sheet.measure("Two blocklists: visitor", &family.random(), &trie, Target::OfTrie(0.25))?;
-        sheet.measure("Two blocklists: blocked", &family.within(&blocked), &trie, Target::None)?;
+        sheet.measure(
+            "Two blocklists: blocked",
+            &family.within(&blocked),
+            &trie,
+            Target::BesideTrie,
+        )?;
     }
     drop(daemon);
     sheet.print();

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use anyhow::{Context, Result, ensure};
 use aya::{
     Ebpf, EbpfLoader,
-    maps::{Array, LpmTrie, ProgramArray, lpm_trie::Key},
+    maps::{Array, LpmTrie, PerCpuHashMap, PerCpuValues, ProgramArray, lpm_trie::Key},
     programs::{Program, ProgramFd, SchedClassifier, TestRun, TestRunOptions, Xdp},
 };
 use ipnet::IpNet;
@@ -29,10 +29,29 @@ impl Subject {
         Ok(Self("tc", lab::program(lab, "tagger_id").fd()?))
     }
 
-    pub fn xdp_filter() -> Result<Self> {
-        let mut object = EbpfLoader::new()
-            .default_map_pin_directory("/sys/fs/bpf")
-            .load_file(lab::xdp_filter())?;
+    /// Drops the first 10,000 of these sources, which is as many as it holds.
+    pub fn xdp_filter(hosts: &[IpNet]) -> Result<Self> {
+        const AS_SOURCE: u64 = 1;
+        let pins = tempfile::Builder::new().prefix("peer").tempdir_in("/sys/fs/bpf")?;
+        let mut object =
+            EbpfLoader::new().default_map_pin_directory(&pins).load_file(lab::xdp_filter())?;
+        let cpus = aya::util::nr_cpus().map_err(|(_, error)| error)?;
+        for host in hosts.iter().take(10_000) {
+            let flags = PerCpuValues::try_from(vec![AS_SOURCE; cpus])?;
+            let map = object
+                .map_mut(if host.addr().is_ipv4() { "filter_ipv4" } else { "filter_ipv6" })
+                .context("no map")?;
+            match host.addr() {
+                IpAddr::V4(host) => {
+                    PerCpuHashMap::<_, [u8; 4], u64>::try_from(map)?.insert(host.octets(), flags, 0)
+                }
+                IpAddr::V6(host) => PerCpuHashMap::<_, [u8; 16], u64>::try_from(map)?.insert(
+                    host.octets(),
+                    flags,
+                    0,
+                ),
+            }?;
+        }
         Ok(Self("xdp", load(&mut object, "xdpfilt_alw_ip")?))
     }
 

@@ -108,6 +108,25 @@ impl Lists {
         })
     }
 
+    /// The options that load every crawler list, and their prefixes.
+    pub fn crawlers(&self, lab: &Lab) -> (String, Vec<IpNet>) {
+        const FILES: &str = "google-special=google-special-crawlers ahrefs=ahrefs-crawler-ips openai-gptbot openai-searchbot openai-chatgpt-user \
+        /google-fetchers=google-user-triggered-fetchers-google /google-agents=google-user-triggered-agents /bing=bingbot /apple=applebot \
+        /anthropic=anthropic-bots /mistralai-user=mistralai-user-ips /mistralai-index=mistralai-index-ips /openai-adsbot /perplexitybot \
+        /perplexity-user /duckduckbot /duckassistbot /ccbot /amazonbot /amzn-searchbot /amzn-user";
+        let (mut options, mut prefixes) = (Vec::new(), self.google(lab));
+        for (seed, entry) in (0..).zip(FILES.split(' ')) {
+            let (folder, entry) = entry
+                .strip_prefix('/')
+                .map_or(("lists", entry), |entry| ("lists/reindented", entry));
+            let (name, file) = entry.split_once('=').unwrap_or((entry, entry));
+            let stand_in =
+                || lines(&Family::BOTH.map(|family| family.prefixes(100, 100 + seed)).concat());
+            prefixes.extend(self.provide(lab, name, &format!("{folder}/{file}.json"), stand_in));
+            options.push(format!("--list {name}={name}"));
+        }
+        (options.join(" "), prefixes)
+    }
     pub fn blocklists(&self, lab: &Lab) -> Vec<IpNet> {
         let provide = |(name, size): (&str, usize)| {
             let stand_in = || {
