@@ -14,7 +14,7 @@ pub struct Settings {
     pub mark_unverified: u32,
     pub mark_verified: u32,
     pub mark_mask: u32,
-    /// The counter for a source that no sieve holds, if counting is all that it needs; else out of range.
+    /// The counter for a source that no sieve holds, if counting is all that it needs; else `u32::MAX`.
     pub stranger_slot: u32,
     /// Whether such a source is dropped.
     pub drops_stranger: u32,

@@ -5,12 +5,12 @@ use bot_filter_common::{
     address::{V4, V6},
     blocks::{self, Layout, Searchable},
     counters::Source,
-    front::Shortcut,
+    front::{RecentBan, Shortcut},
     sieve::{Cell, Sieve},
 };
 
 use crate::maps::{
-    BAN_HOSTS_V4, BAN_HOSTS_V6, BAN_RANGES_V4, BAN_RANGES_V6, BAN_SIEVE, BLOCKS_LARGE,
+    BAN_FRONT, BAN_HOSTS_V4, BAN_HOSTS_V6, BAN_RANGES_V4, BAN_RANGES_V6, BLOCKS_LARGE,
     BLOCKS_SMALL, FRONT, Pages, TRUSTED_V4, TRUSTED_V6, loaded, now_ns, setting,
 };
 
@@ -96,7 +96,7 @@ pub fn class<A: Family>(address: A) -> Class {
 #[inline(always)]
 pub fn may_be_known<A: Family>(address: A) -> bool {
     let cell = Cell::of(address);
-    cell.is_set(loaded(cell.word_in(&FRONT.listed)) | loaded(cell.word_in(&BAN_SIEVE)))
+    cell.is_set(loaded(cell.word_in(&FRONT.listed)) | loaded(cell.word_in(&BAN_FRONT.sieve)))
 }
 
 #[inline(always)]
@@ -106,23 +106,26 @@ pub fn may_hold<A: Family>(sieve: &Sieve, address: A) -> bool {
 }
 
 #[inline(always)]
-#[expect(clippy::cast_possible_truncation, reason = "a source is a byte")]
+
 pub fn trusted<A: Family>(address: A) -> Option<Source> {
     if !may_hold(&FRONT.trusted, address) {
         return None;
     }
-    let block = Shortcut::block(address);
-    let shortcut = &FRONT.shortcuts[A::FAMILY][Shortcut::slot(block)];
-    match Source(loaded(&shortcut.source) as u8) {
-        source if source != Source::UNVERIFIED && loaded(&shortcut.block) == block => Some(source),
-        _ => A::trusted().get(key(address)).copied(),
-    }
+    let read = |place: Shortcut| place.source(loaded(&FRONT.shortcuts[A::FAMILY][place.slot]));
+    let either = |[first, second]: [Shortcut; 2]| read(first).or_else(|| read(second));
+    either(Shortcut::of_block(address))
+        .or_else(|| if A::BITS == 32 { either(Shortcut::of_host(address)) } else { None })
+        .or_else(|| A::trusted().get(key(address)).copied())
 }
 
 #[inline(always)]
 fn is_banned<A: Family>(address: A) -> bool {
-    if !may_hold(&BAN_SIEVE, address) {
+    if !may_hold(&BAN_FRONT.sieve, address) {
         return false;
+    }
+    let recent = &BAN_FRONT.recent[A::FAMILY][RecentBan::slot(address.top())];
+    if loaded(&recent.host) == address.top() && loaded(&recent.end_ns) > now_ns() {
+        return true;
     }
     #[expect(unsafe_code, reason = "aya hands out a hash map's values as pointers")]
     // SAFETY: a map's value stays allocated until the program returns.

@@ -34,7 +34,7 @@ pub trait Hook: Copy {
     /// `to` has room for `length` bytes.
     unsafe fn load_bytes(self, offset: u32, to: *mut c_void, length: u32) -> i64;
     fn length(self) -> u64;
-    fn mark(self, _tag: u32) {}
+    fn mark(self, _tag: impl FnOnce() -> u32) {}
 
     /// The first `N` bytes, if the first buffer has them.
     #[inline(always)]
@@ -123,7 +123,8 @@ impl Hook for *mut __sk_buff {
     }
 
     #[inline(always)]
-    fn mark(self, tag: u32) {
+    fn mark(self, tag: impl FnOnce() -> u32) {
+        let tag = tag();
         if tag != 0 {
             // SAFETY: see `Hook`.
             unsafe { (*self).mark = (*self).mark & !setting!(mark_mask) | tag }

@@ -61,10 +61,12 @@ struct Filter;
 impl Visitor for Filter {
     #[inline(always)]
     fn at_once<A: Family>(hook: impl Hook, source: A, bytes: u64) -> Option<Fate> {
-        if classify::may_be_known(source) || !record::count_in(setting!(stranger_slot), bytes) {
+        let slot = setting!(stranger_slot);
+        if slot == u32::MAX || classify::may_be_known(source) {
             return None;
         }
-        hook.mark(setting!(mark_unverified));
+        hook.mark(|| setting!(mark_unverified));
+        record::count_in(slot, bytes);
         Some(if setting!(drops_stranger) == 0 { Fate::Pass } else { Fate::Drop })
     }
 
@@ -83,12 +85,12 @@ impl Visitor for Filter {
                 Source::UNVERIFIED
             }
             Class::Unverified => {
-                hook.mark(setting!(mark_unverified));
+                hook.mark(|| setting!(mark_unverified));
                 record::count(Source::UNVERIFIED, setting!(on_unverified), packet.bytes);
                 return Fate::Pass;
             }
         };
-        hook.mark(setting!(mark_unverified));
+        hook.mark(|| setting!(mark_unverified));
         refuse(source, packet.source, packet.bytes)
     }
 
@@ -113,7 +115,7 @@ impl Visitor for Tagger {
     #[inline(always)]
     fn at_once<A: Family>(hook: impl Hook, source: A, _: u64) -> Option<Fate> {
         (!classify::may_hold(&FRONT.trusted, source)).then(|| {
-            hook.mark(setting!(mark_unverified));
+            hook.mark(|| setting!(mark_unverified));
             Fate::Pass
         })
     }
@@ -122,7 +124,7 @@ impl Visitor for Tagger {
     fn guarded<A: Family>(hook: impl Hook, packet: &Packet<A>) -> Fate {
         match classify::trusted(packet.source) {
             Some(source) => tag_trusted(hook, source),
-            None => hook.mark(setting!(mark_unverified)),
+            None => hook.mark(|| setting!(mark_unverified)),
         }
         Fate::Pass
     }
@@ -136,7 +138,7 @@ impl Visitor for Tagger {
 #[inline(always)]
 fn tag_trusted(hook: impl Hook, source: Source) {
     if source != Source::ALLOWED {
-        hook.mark(setting!(mark_verified));
+        hook.mark(|| setting!(mark_verified));
     }
 }
 

@@ -10,9 +10,8 @@ use bot_filter_common::{
     address::V6,
     blocks::{PAGE_WORDS, Page, Table},
     counters::{Counter, SLOTS, SOURCES, Source, SourceName},
-    front::Front,
+    front::{BanFront, Front},
     settings::Settings,
-    sieve::Sieve,
 };
 
 #[unsafe(no_mangle)]
@@ -27,7 +26,7 @@ pub static FRONT: Front = unsafe { core::mem::zeroed() };
 #[unsafe(no_mangle)]
 #[unsafe(link_section = ".bss.bans")]
 // SAFETY: plain data.
-pub static BAN_SIEVE: Sieve = unsafe { core::mem::zeroed() };
+pub static BAN_FRONT: BanFront = unsafe { core::mem::zeroed() };
 
 /// Reads a constant as the loader set it. A plain read would compile to the zero above.
 #[inline(always)]

@@ -99,12 +99,14 @@ fn plain<H: Hook, V: Visitor>(hook: H) -> Option<Fate> {
     const OFFSET_AND_PROTOCOL: u32 = 0xff00_ff1f;
     let head = hook.head::<38>()?;
     if head.at::<u32, 12>() & 0x00ff_ffff == IPV4_WITH_NO_OPTIONS {
-        let protocol = (head.at::<u32, 20>() & OFFSET_AND_PROTOCOL).rotate_left(8);
+        let [tcp, udp] = [TCP, UDP].map(|protocol| {
+            head.at::<u32, 20>() & OFFSET_AND_PROTOCOL == u32::from(protocol) << 24
+        });
         let source = V4(u32::from_be(head.at::<u32, 26>()));
         return plain_transport::<H, V, _>(
             hook,
             source,
-            protocol,
+            (tcp, udp),
             head.at::<u16, 36>(),
             (34, 14),
             head.at::<u16, 16>(),
@@ -117,7 +119,7 @@ fn plain<H: Hook, V: Visitor>(hook: H) -> Option<Fate> {
     plain_transport::<H, V, _>(
         hook,
         source,
-        protocol.into(),
+        (protocol == TCP, protocol == UDP),
         head.at::<u16, 56>(),
         (54, 54),
         head.at::<u16, 18>(),
@@ -125,29 +127,25 @@ fn plain<H: Hook, V: Visitor>(hook: H) -> Option<Fate> {
 }
 
 #[inline(always)]
-#[expect(clippy::cast_possible_truncation, reason = "it is TCP or UDP by then")]
+
 fn plain_transport<H: Hook, V: Visitor, A: Family>(
     hook: H,
     source: A,
-    protocol: u32,
+    (tcp, udp): (bool, bool),
     port: u16,
     (transport_at, length_from): (u32, u64),
     length: u16,
 ) -> Option<Fate> {
-    if protocol != TCP.into() {
+    if !(tcp && is_guarded(TCP, port)) {
         cold_path();
-        if protocol != UDP.into() {
-            return None;
+        if !(udp && is_guarded(UDP, port)) {
+            return (tcp || udp).then_some(Fate::Pass);
         }
-    }
-    if !is_guarded(protocol as u8, port) {
-        cold_path();
-        return Some(Fate::Pass);
     }
     let bytes = hook.plain_length(length_from + u64::from(u16::from_be(length)))?;
     V::at_once(hook, source, bytes).or_else(|| {
         cold_path();
-        Some(V::guarded(hook, &Packet { source, udp: protocol == UDP.into(), transport_at, bytes }))
+        Some(V::guarded(hook, &Packet { source, udp, transport_at, bytes }))
     })
 }
 

@@ -19,18 +19,14 @@ pub fn count(source: Source, action: Action, bytes: u64) {
     count_in(source.slot(action), bytes);
 }
 
-/// Returns whether there is such a slot.
 #[inline(always)]
-pub fn count_in(slot: u32, bytes: u64) -> bool {
-    let Some(counter) = COUNTERS.get_ptr_mut(slot) else {
-        core::hint::cold_path();
-        return false;
-    };
-    // SAFETY: the value is this CPU's own.
-    let counter = unsafe { &mut *counter };
-    counter.packets += 1;
-    counter.bytes += bytes;
-    true
+pub fn count_in(slot: u32, bytes: u64) {
+    if let Some(counter) = COUNTERS.get_ptr_mut(slot) {
+        // SAFETY: the value is this CPU's own.
+        let counter = unsafe { &mut *counter };
+        counter.packets += 1;
+        counter.bytes += bytes;
+    }
 }
 
 #[inline(always)]

@@ -4,11 +4,14 @@ use std::{net::IpAddr, time::Duration};
 
 use anyhow::Result;
 use aya::maps::{HashMap, MapData};
-use bot_filter_common::{address::V6, sieve::Sieve};
+use bot_filter_common::{
+    address::{Address, V4, V6},
+    front::{BanFront, RecentBan},
+};
 use ipnet::IpNet;
 
 use super::{
-    maps::{BAN_HOSTS, BAN_RANGES, BAN_SIEVE, Maps, Tries},
+    maps::{BAN_FRONT, BAN_HOSTS, BAN_RANGES, Maps, Tries},
     tables::sift,
 };
 use crate::policy::{
@@ -23,8 +26,8 @@ pub struct BanMaps {
     hosts_v4: HashMap<MapData, u32, u64>,
     hosts_v6: HashMap<MapData, u64, u64>,
     ranges: Tries<u64>,
-    sieve_map: Maps,
-    sieve: Box<Sieve>,
+    front_map: Maps,
+    front: Box<BanFront>,
     /// Bans that have gone since the sieve was built, and whose bits only cost time.
     stale: usize,
 }
@@ -39,14 +42,14 @@ fn deadline(end: u64) -> Option<Duration> {
 
 impl BanMaps {
     pub(super) fn open(maps: &Maps) -> Result<Self> {
-        let mut sieve_map = Maps::default();
-        maps.get(BAN_SIEVE).map(|map| sieve_map.insert(BAN_SIEVE, map)).transpose()?;
+        let mut front_map = Maps::default();
+        maps.get(BAN_FRONT).map(|map| front_map.insert(BAN_FRONT, map)).transpose()?;
         Ok(Self {
             hosts_v4: maps.open(BAN_HOSTS[0])?,
             hosts_v6: maps.open(BAN_HOSTS[1])?,
             ranges: Tries::open(maps, BAN_RANGES)?,
-            sieve_map,
-            sieve: bytemuck::zeroed_box(),
+            front_map,
+            front: bytemuck::zeroed_box(),
             stale: 0,
         })
     }
@@ -103,19 +106,19 @@ impl BanMaps {
 
         if self.stale * 8 > ledger.in_force(Kind::Ban) {
             self.stale = 0;
-            bytemuck::write_zeroes(&mut *self.sieve);
+            bytemuck::write_zeroes(&mut self.front.sieve);
             ledger
                 .all()
                 .map(|entry| entry.prefix)
                 .filter(is_banned)
                 .for_each(|prefix| self.sift(prefix));
         }
-        self.sieve_map.write::<_, { size_of::<Sieve>() }>(BAN_SIEVE, &*self.sieve).and(inserted)
+        self.front_map.write::<_, { size_of::<BanFront>() }>(BAN_FRONT, &*self.front).and(inserted)
     }
 
     fn sift(&mut self, prefix: IpNet) {
         let family = if prefix.addr().is_ipv4() { Family::V4 } else { Family::V6 };
-        sift(&mut self.sieve, family, number(prefix.network()), number(prefix.broadcast()));
+        sift(&mut self.front.sieve, family, number(prefix.network()), number(prefix.broadcast()));
     }
 
     fn insert(&mut self, ledger: &Ledger, prefix: IpNet) -> Result<()> {
@@ -129,14 +132,29 @@ impl BanMaps {
         });
         let end = ends.max().unwrap_or(0);
         self.sift(prefix);
-        Ok(match prefix.addr() {
-            _ if !is_host(prefix) => self.ranges.insert(prefix, end),
-            IpAddr::V4(host) => self.hosts_v4.insert(host.to_bits(), end, 0),
-            IpAddr::V6(host) => self.hosts_v6.insert(V6::from(host.to_bits()).high, end, 0),
-        }?)
+        match prefix.addr() {
+            _ if !is_host(prefix) => return Ok(self.ranges.insert(prefix, end)?),
+            IpAddr::V4(host) => self.hosts_v4.insert(host.to_bits(), end, 0)?,
+            IpAddr::V6(host) => self.hosts_v6.insert(V6::from(host.to_bits()).high, end, 0)?,
+        }
+        let (slot, host) = self.recent(prefix.addr());
+        *slot = RecentBan { host, end_ns: end };
+        Ok(())
+    }
+
+    fn recent(&mut self, address: IpAddr) -> (&mut RecentBan, u64) {
+        let (family, host) = match address {
+            IpAddr::V4(host) => (V4::FAMILY, V4(host.to_bits()).top()),
+            IpAddr::V6(host) => (V6::FAMILY, V6::from(host.to_bits()).top()),
+        };
+        (&mut self.front.recent[family][RecentBan::slot(host)], host)
     }
 
     fn remove(&mut self, prefix: IpNet) {
+        let (slot, host) = self.recent(prefix.addr());
+        if is_host(prefix) && slot.host == host {
+            slot.end_ns = 0;
+        }
         // It fails only if the entry is not there.
         let _ = match prefix.addr() {
             _ if !is_host(prefix) => self.ranges.remove(prefix),

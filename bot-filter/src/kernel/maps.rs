@@ -17,14 +17,14 @@ pub const TRUSTED: [&str; 2] = ["TRUSTED_V4", "TRUSTED_V6"];
 pub const BLOCKS: [&str; 2] = ["BLOCKS_SMALL", "BLOCKS_LARGE"];
 pub const COUNTERS: [&str; 2] = ["COUNTERS", "SOURCE_NAMES"];
 pub const FRONT: &str = ".bss.front";
-pub const BAN_SIEVE: &str = ".bss.bans";
+pub const BAN_FRONT: &str = ".bss.bans";
 pub const BAN_HOSTS: [&str; 2] = ["BAN_HOSTS_V4", "BAN_HOSTS_V6"];
 pub const BAN_RANGES: [&str; 2] = ["BAN_RANGES_V4", "BAN_RANGES_V6"];
 pub const LIMITS: &str = "LIMITS";
 
 /// The maps that outlive a daemon under `--persist`.
 pub fn pinned() -> impl Iterator<Item = &'static str> {
-    [COUNTERS, BAN_HOSTS, BAN_RANGES].into_iter().flatten().chain([BAN_SIEVE])
+    [COUNTERS, BAN_HOSTS, BAN_RANGES].into_iter().flatten().chain([BAN_FRONT])
 }
 
 #[derive(Default)]

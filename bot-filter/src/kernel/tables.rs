@@ -31,6 +31,7 @@ pub fn sift(sieve: &mut Sieve, family: Family, first: u128, last: u128) {
 }
 
 /// The tries' entries. Their sieve and shortcuts go into `front`.
+#[expect(clippy::cast_possible_truncation, reason = "IPv4 addresses fit 32 bits")]
 pub fn trusted(layers: &Layers, front: &mut Front) -> Vec<(IpNet, Source)> {
     let mut entries = Vec::new();
     for (family, block_length) in
@@ -44,17 +45,23 @@ pub fn trusted(layers: &Layers, front: &mut Front) -> Vec<(IpNet, Source)> {
         for span in spans {
             sift(&mut front.trusted, family, span.first, span.last);
             entries.extend(span.prefixes(family).map(|prefix| (prefix, span.label)));
+            let mut add = |places: [Shortcut; 2]| {
+                if let Some(place) = places.into_iter().find(|place| shortcuts[place.slot] == 0) {
+                    shortcuts[place.slot] = place.entry(span.label);
+                }
+            };
             let whole_blocks =
                 span.first.div_ceil(1 << host_bits)..span.last.saturating_add(1) >> host_bits;
-            for block in whole_blocks
-                .take(MOST_SHORTCUTS_A_SPAN)
-                .filter_map(|block| u64::try_from(block).ok())
-            {
-                let slot = &mut shortcuts[Shortcut::slot(block)];
-                if slot.source == 0 {
-                    *slot = Shortcut { block, source: span.label.0.into() };
-                }
+            let blocks =
+                whole_blocks.clone().take(MOST_SHORTCUTS_A_SPAN).map(|block| block << host_bits);
+            if family == Family::V6 {
+                blocks.for_each(|first| add(Shortcut::of_block(V6::from(first))));
+                continue;
             }
+            blocks.for_each(|first| add(Shortcut::of_block(V4(first as u32))));
+            let before = span.first..(whole_blocks.start << host_bits).min(span.last + 1);
+            let after = (whole_blocks.end << host_bits).max(before.end)..=span.last;
+            before.chain(after).for_each(|host| add(Shortcut::of_host(V4(host as u32))));
         }
     }
     entries
