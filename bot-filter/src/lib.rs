@@ -8,6 +8,7 @@ mod config;
 mod daemon;
 mod dns;
 mod files;
+mod fleet;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;

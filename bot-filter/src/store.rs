@@ -22,7 +22,7 @@ const SCHEMA: &str = "BEGIN;
     CREATE TABLE entries (
         kind TEXT NOT NULL, prefix TEXT NOT NULL, state TEXT NOT NULL, expires_at TEXT, reason TEXT NOT NULL,
         repeat INTEGER NOT NULL, changed_at TEXT NOT NULL, host TEXT NOT NULL, shortens INTEGER NOT NULL,
-        boot TEXT NOT NULL, deadline_ms INTEGER,
+        boot TEXT NOT NULL, deadline_ms INTEGER, lifted_at TEXT,
         PRIMARY KEY (kind, prefix)
     ) WITHOUT ROWID;
     PRAGMA user_version = 1;
@@ -84,14 +84,15 @@ impl Store {
 
     fn entry(&self, row: &Row, now: Now) -> Result<Entry> {
         let text = |column: &str| row.get::<_, String>(column);
+        let time = |column: &str| {
+            anyhow::Ok(row.get::<_, Option<String>>(column)?.map(|time| time.parse()).transpose()?)
+        };
         let entry = Entry {
             kind: text("kind")?.parse().map_err(anyhow::Error::msg)?,
             prefix: text("prefix")?.parse()?,
             state: text("state")?.parse().map_err(anyhow::Error::msg)?,
-            expires_at: row
-                .get::<_, Option<String>>("expires_at")?
-                .map(|time| time.parse())
-                .transpose()?,
+            expires_at: time("expires_at")?,
+            lifted_at: time("lifted_at")?,
             reason: text("reason")?,
             repeat: row.get("repeat")?,
             changed_at: text("changed_at")?.parse()?,
@@ -110,7 +111,7 @@ impl Store {
             let mut connection = self.open()?;
             let transaction = connection.transaction()?;
             let mut put = transaction
-                .prepare("REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+                .prepare("REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
             for entry in entries {
                 put.execute(params![
                     entry.kind.to_string(),
@@ -127,6 +128,7 @@ impl Store {
                         .deadline
                         .map(|deadline| i64::try_from(deadline.as_millis()))
                         .transpose()?,
+                    entry.lifted_at.map(|time| time.to_string()),
                 ])?;
             }
             let mut forget =

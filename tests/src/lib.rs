@@ -3,6 +3,7 @@
 //! Everything here panics on failure, with what went wrong.
 
 pub mod dns_server;
+pub mod fleet;
 pub mod frames;
 pub mod http;
 mod list_server;

@@ -4,6 +4,7 @@ mod attach;
 mod bans;
 mod dns;
 mod faults;
+mod fleet;
 mod lifetime;
 mod limit;
 mod lists;

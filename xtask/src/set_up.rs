@@ -16,6 +16,8 @@ pub const DEMO: &[Need] = &[("ip", "iproute2")];
 pub const TESTS: &[Need] = &[
     ("nft", "nftables"),
     ("nsd", "nsd"),
+    ("redis-server", "redis-server"),
+    ("openssl", "openssl"),
     ("promtool", "prometheus"),
     ("systemd-analyze", "systemd"),
     ("tmux", "tmux"),

@@ -26,6 +26,7 @@ struct Report {
 pub fn run(context: &Context, Action::Check(options): Action) -> Result<()> {
     let settings = context.settings(options)?;
     settings.read_robots()?;
+    settings.fixed.fleet.as_ref().map(crate::fleet::Server::client).transpose()?;
     let local: Vec<_> = settings.lists.iter().filter(|spec| !spec.is_remote()).cloned().collect();
     lists::open_all(&local, &Cache::new(&settings.fixed.state_dir))?;
     let report = Report {

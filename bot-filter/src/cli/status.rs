@@ -27,6 +27,17 @@ fn describe(status: &Status) -> String {
     if let Some(listen) = &status.listen {
         let _ = write!(text, "\nAnswering web servers at {listen}");
     }
+    if let Some(fleet) = &status.fleet {
+        let state = fleet
+            .error
+            .as_ref()
+            .map_or("connected".into(), |error| format!("not connected ({error})"));
+        let _ = write!(
+            text,
+            "\nFleet at {}: {state}, lag {:.1}s, {} changes to send",
+            fleet.server, fleet.lag_seconds, fleet.pending
+        );
+    }
     if !status.interfaces.is_empty() {
         let rows = status.interfaces.iter().map(|interface| {
             let error = interface.error.clone().unwrap_or_default();

@@ -13,11 +13,12 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use nix::unistd::{AccessFlags, eaccess, geteuid};
+use nix::unistd::{AccessFlags, eaccess, geteuid, gethostname};
 
 use self::{options::Options, values::LogFormat};
 use crate::{
     files,
+    fleet::Server,
     http::Endpoint,
     kernel::Installation,
     lists::download::file_up_to,
@@ -125,6 +126,7 @@ pub struct Fixed {
     pub log_format: LogFormat,
     pub listen: Option<Endpoint>,
     pub metrics: Option<Endpoint>,
+    pub fleet: Option<Server>,
     /// This host's name, which its bans carry.
     pub host: String,
 }
@@ -209,7 +211,7 @@ impl Invocation {
                 &catalog,
             )?,
             automatic_bans: Some(automatic_bans).filter(|_| options.ban_impostors == Some(true)),
-            fixed: self.fixed(&options),
+            fixed: self.fixed(&options)?,
             interfaces,
             packets: packet_policy(&options)?,
             lists: lists::specs(&options, &catalog)?,
@@ -221,11 +223,16 @@ impl Invocation {
         })
     }
 
-    fn fixed(&self, options: &Options) -> Fixed {
+    fn fixed(&self, options: &Options) -> Result<Fixed> {
         let chosen = |flag: &Option<PathBuf>, file: &Option<PathBuf>| {
             flag.as_ref().or(file.as_ref()).cloned()
         };
-        Fixed {
+        Ok(Fixed {
+            fleet: options
+                .fleet
+                .as_ref()
+                .map(|url| Server::new(url, options.fleet_password_file.clone()))
+                .transpose()?,
             state_dir: chosen(&self.paths.state_dir, &options.state_dir)
                 .unwrap_or_else(default_state_dir),
             socket: chosen(&self.paths.socket, &options.socket).unwrap_or_else(default_socket),
@@ -237,8 +244,11 @@ impl Invocation {
             log_format: options.log_format.unwrap_or(LogFormat::Text),
             listen: options.listen.clone(),
             metrics: options.metrics.clone(),
-            host: nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into(),
-        }
+            host: options
+                .fleet_name
+                .clone()
+                .unwrap_or_else(|| gethostname().unwrap_or_default().to_string_lossy().into()),
+        })
     }
 }
 

@@ -22,7 +22,8 @@ pub const PACKETS: &str = "Packets";
 pub const LISTS: &str = "Lists and DNS";
 pub const DAEMON: &str = "Daemon";
 pub const REQUESTS: &str = "Requests";
-pub const HEADINGS: &[&str] = &[PACKETS, LISTS, REQUESTS, DAEMON];
+pub const FLEET: &str = "Fleet";
+pub const HEADINGS: &[&str] = &[PACKETS, LISTS, REQUESTS, DAEMON, FLEET];
 
 macro_rules! options {
     ($($heading:ident { $($(#[$meta:meta])* $name:ident: $kind:ty,)* })* @file { $($table:ident: $contents:ty,)* }) => {
@@ -95,7 +96,7 @@ options! {
         /// Count the verified crawlers that break this robots.txt
         #[arg(value_name = "[HOST=]FILE")]
         robots: Vec<RobotsFile>,
-/// Verify by lists alone
+        /// Verify by lists alone
         no_dns: bool,
         /// The DNS server to ask, instead of the system's
         #[arg(value_name = "ADDR:PORT")]
@@ -114,7 +115,7 @@ options! {
         /// Refuse the verified crawlers of these categories when they break a rule that is a day old
         #[arg(value_name = "CATEGORY", value_delimiter = ',')]
         enforce_robots: Vec<Category>,
-/// Ban an impostor that keeps asking
+        /// Ban an impostor that keeps asking
         ban_impostors: bool,
         /// The impostor requests within 10 minutes that earn a ban [default: 100]
         #[arg(value_name = "N")]
@@ -129,10 +130,10 @@ options! {
     DAEMON {
         /// Count and log what would be dropped or refused, and let it through
         dry_run: bool,
-                /// Serve /metrics and /healthz here
+        /// Serve /metrics and /healthz here
         #[arg(value_name = "ADDR:PORT|unix:PATH")]
         metrics: Endpoint,
-/// The time between refreshes of each list [default: 24h]
+        /// The time between refreshes of each list [default: 24h]
         #[arg(value_name = "DURATION")]
         refresh: Period,
         /// Keep filtering while no daemon runs, until `bot-filter detach`
@@ -143,6 +144,17 @@ options! {
         /// The form of the log on standard error [default: text]
         #[arg(value_name = "FORMAT")]
         log_format: LogFormat,
+    }
+    FLEET {
+        /// Share bans and allows through Redis or Valkey; `BOT_FILTER_FLEET_PASSWORD` may hold the password
+        #[arg(value_name = "redis[s]://HOST")]
+        fleet: String,
+        /// A file that holds the password
+        #[arg(value_name = "FILE")]
+        fleet_password_file: PathBuf,
+        /// The name that this host's bans carry [default: its host name]
+        #[arg(value_name = "NAME")]
+        fleet_name: String,
     }
     @file {
         state_dir: Option<PathBuf>,
@@ -185,9 +197,11 @@ impl Options {
             _ => None,
         });
         let robots = self.robots.iter_mut().flatten().map(|file| &mut file.path);
-        for path in
-            files.chain(robots).chain([&mut self.state_dir, &mut self.socket].into_iter().flatten())
-        {
+        for path in files.chain(robots).chain(
+            [&mut self.fleet_password_file, &mut self.state_dir, &mut self.socket]
+                .into_iter()
+                .flatten(),
+        ) {
             *path = folder.join(&*path);
         }
     }

@@ -54,6 +54,7 @@ pub struct Status {
     pub dry_run: bool,
     pub listen: Option<Endpoint>,
     pub bans: BanStatus,
+    pub fleet: Option<FleetStatus>,
     pub lists: Vec<ListStatus>,
     pub warnings: Vec<String>,
 }
@@ -120,6 +121,16 @@ pub struct BanStatus {
     pub breaker: Option<String>,
 }
 
+#[derive(Serialize, Deserialize)]
+pub struct FleetStatus {
+    pub server: String,
+    pub connected: bool,
+    /// Since this host last had nothing to send or to read.
+    pub lag_seconds: f64,
+    /// Changes that wait to be sent.
+    pub pending: usize,
+    pub error: Option<String>,
+}
 #[derive(Serialize, Deserialize)]
 pub struct Entries {
     pub bans: Vec<Entry>,

@@ -27,9 +27,16 @@ impl Daemon {
         durability: Durability,
         decide: impl FnOnce(&Ledger) -> Vec<Entry>,
     ) -> Result<Vec<IpNet>> {
+        let mut changed = Vec::new();
         let outcome = self.bans.change(durability, |ledger| {
-            decide(ledger).into_iter().map(|entry| ledger.succeed(entry)).collect()
+            let entries: Vec<Entry> =
+                decide(ledger).into_iter().map(|entry| ledger.succeed(entry)).collect();
+            changed.extend(entries.iter().map(Entry::key));
+            entries
         });
+        if let Some(fleet) = &self.fleet {
+            fleet.post(changed);
+        }
         self.follow_allows().and(outcome)
     }
 

@@ -140,6 +140,17 @@ fn render(status: &Status, counts: &Stats) -> Result<String> {
     );
     page.gauge("dry_run", "Whether nothing is really dropped or refused", one(status.dry_run));
 
+    if let Some(fleet) = &status.fleet {
+        page.gauge("fleet_connected", "Whether Redis answers", one(fleet.connected));
+        page.gauge("fleet_pending", "Changes that wait to be sent", one(fleet.pending));
+        let lag = Gauge::<f64, std::sync::atomic::AtomicU64>::default();
+        lag.set(fleet.lag_seconds);
+        page.0.register(
+            "fleet_lag_seconds",
+            "Time since this host was last in step with the fleet",
+            lag,
+        );
+    }
     let mut text = String::new();
     encode(&mut text, &page.0)?;
     Ok(text)

@@ -4,6 +4,7 @@ pub mod api;
 mod bans;
 mod control;
 mod entries;
+mod fleet;
 mod gate;
 mod journal;
 mod metrics;
@@ -41,6 +42,7 @@ struct Daemon {
     bans: bans::Bans,
     enforcement: gate::Enforcement,
     robots: robots::Watch,
+    fleet: Option<fleet::Fleet>,
 }
 
 /// A panic in one task must not stop the others from filtering.
@@ -80,6 +82,7 @@ impl Daemon {
             bans,
             enforcement: gate::Enforcement::default(),
             robots,
+            fleet: settings.fixed.fleet.clone().map(fleet::Fleet::new),
             invocation,
             view: ArcSwap::from_pointee(view),
             filter: Mutex::new(filter),

@@ -39,6 +39,7 @@ pub fn run(invocation: Invocation, settings: Settings) -> Result<()> {
     let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
     sockets::require_free(&fixed.socket)?;
+    fixed.fleet.as_ref().map(crate::fleet::Server::client).transpose()?;
     let _state_lock = lock_state(&fixed.state_dir)?;
 
     // Signals are caught from here on, so that an early one still detaches.
@@ -67,6 +68,7 @@ pub fn run(invocation: Invocation, settings: Settings) -> Result<()> {
     tokio::spawn(keep_time(daemon.clone()));
     checks.map(|listener| tokio::spawn(listener.serve_checks(daemon.clone())));
     metrics.map(|listener| tokio::spawn(listener.serve_metrics(daemon.clone())));
+    tokio::spawn(super::fleet::share(daemon.clone()));
     drop(inside);
     // Only systemd listens, if anything does.
     let _ = sd_notify::notify(&[sd_notify::NotifyState::Ready]);
@@ -114,7 +116,9 @@ fn shed_privileges(daemon: &Daemon) -> Result<()> {
                 _ => None,
             },
         );
+    let password = settings.fixed.fleet.as_ref().and_then(|server| server.password_file.as_deref());
     let read = lists
+        .chain(password)
         .chain(settings.robots.iter().map(|file| &*file.path))
         .chain(daemon.invocation.paths.config_file())
         .map(|path| (path, AccessFlags::R_OK));

@@ -27,6 +27,7 @@ impl Daemon {
             unverified: policy.unverified,
             dry_run: policy.dry_run,
             listen: view.settings.fixed.listen.clone(),
+            fleet: self.fleet.as_ref().map(super::fleet::Fleet::status),
             bans: BanStatus {
                 in_force: self.bans.ledger().in_force(Kind::Ban),
                 capacity: self.bans.capacity,

@@ -34,6 +34,8 @@ pub struct Entry {
     /// For an automatic ban, how many in a row the prefix has had; else zero.
     pub repeat: u32,
     pub changed_at: Timestamp,
+    /// When the prefix was last lifted, which may be before this change.
+    pub lifted_at: Option<Timestamp>,
     pub host: String,
     /// It cut a longer entry short, which another host may still hold.
     pub shortens: bool,
@@ -56,6 +58,7 @@ impl Entry {
             changed_at: now.wall,
             host,
             shortens: false,
+            lifted_at: None,
             deadline: None,
         }
     }
@@ -154,14 +157,21 @@ impl Ledger {
 
     /// Makes a local change outrank the entry that it replaces, whatever the clocks say.
     pub fn succeed(&self, mut entry: Entry) -> Entry {
-        if let Some(old) = self.get(entry.key()) {
-            entry.changed_at =
-                entry.changed_at.max(old.changed_at + SignedDuration::from_micros(1));
-            let outlasts = entry
-                .expires_at
-                .is_some_and(|new_end| old.expires_at.is_none_or(|end| end > new_end));
-            entry.shortens = old.shortens || outlasts;
-        }
+        let old = self.get(entry.key());
+        let lifts = self.covering(entry.kind, entry.prefix).filter_map(|wider| wider.lifted_at);
+        let earliest = lifts
+            .chain(old.map(|old| old.changed_at))
+            .filter_map(|time| time.checked_add(SignedDuration::from_micros(1)).ok());
+        entry.changed_at = earliest.fold(entry.changed_at, Timestamp::max);
+        entry.lifted_at = if entry.state == State::Lifted {
+            Some(entry.changed_at)
+        } else {
+            old.and_then(|old| old.lifted_at)
+        };
+        let outlasts = |old: &Entry| {
+            entry.expires_at.is_some_and(|new_end| old.expires_at.is_none_or(|end| end > new_end))
+        };
+        entry.shortens = old.is_some_and(|old| old.shortens || outlasts(old));
         entry
     }
 

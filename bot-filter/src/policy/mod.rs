@@ -5,6 +5,7 @@ pub mod bans;
 pub mod catalog;
 pub mod claims;
 pub mod client;
+pub mod fleet;
 pub mod keyword;
 pub mod ledger;
 pub mod list;

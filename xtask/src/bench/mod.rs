@@ -1,5 +1,6 @@
 //! Measures bot-filter beside its peers. Every target is a ratio within one run.
 
+mod fleet;
 mod flood;
 mod packets;
 mod requests;
@@ -22,6 +23,7 @@ enum Part {
     Scale,
     Throughput,
     Start,
+    Fleet,
     Flood,
     Requests,
     Scan,
@@ -61,6 +63,7 @@ fn measure(part: Part, lists: &samples::Lists, options: &Options) -> Result<()> 
         Part::Requests => requests::run(lab),
         Part::Scale => scale::run(lab, lists, options.chart.as_deref())?,
         Part::Flood => flood::run(lab),
+        Part::Fleet => fleet::run(lab),
         Part::Scan => scan::run(lab, lists),
     }
     Ok(())
