@@ -82,6 +82,11 @@ impl Resolver {
         lookup.await
     }
 
+    /// Asks again, whatever is cached.
+    pub async fn names_now(self: &Arc<Self>, address: IpAddr) -> Arc<Names> {
+        self.cache.remove(&address);
+        self.names(address).await
+    }
     async fn resolve(self: Arc<Self>, address: IpAddr) -> Arc<Names> {
         let (names, until) = match self.query(address.into(), RecordType::PTR).await {
             Ok((records, until)) => self.confirm(address, records, until).await,

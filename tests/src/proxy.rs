@@ -12,12 +12,12 @@ pub enum Proxy {
     Haproxy,
 }
 
-pub fn nginx(lab: &Lab, name: &str, http: &str, port: u16) -> Process {
+pub fn nginx(lab: &Lab, name: &str, main: &str, http: &str, port: u16) -> Process {
     let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
         .map(|kind| format!("{kind}_temp_path {name}-{kind};"))
         .concat();
     let config = format!(
-        "daemon off; pid {name}.pid; error_log stderr; events {{ worker_connections 4096; }}
+        "{main} daemon off; pid {name}.pid; error_log stderr; events {{ worker_connections 4096; }}
         http {{ access_log off; keepalive_requests 1000000; {temporary}\n{http}\n}}"
     );
     let config = lab.write(&format!("{name}.conf"), config);
@@ -31,7 +31,7 @@ pub fn nginx(lab: &Lab, name: &str, http: &str, port: u16) -> Process {
 /// The application behind the proxy. It answers with the verdict, name and category that it was given.
 pub fn backend(lab: &Lab) -> Process {
     let server = r#"server { listen 127.0.0.1:8080; return 200 "$http_x_bot_verdict $http_x_bot_name $http_x_bot_category"; }"#;
-    nginx(lab, "backend", server, 8080)
+    nginx(lab, "backend", "", server, 8080)
 }
 
 fn serving(mut server: Process, port: u16) -> Process {
@@ -53,13 +53,14 @@ impl Proxy {
         };
         let (program, arguments, config) = match self {
             Self::Nginx => {
-                let [http, server, location] = ["http", "server", "location"].map(part);
+                let [main, http, server, location] =
+                    ["main", "http", "server", "location"].map(part);
                 let site = format!(
                     "{http} upstream site {{ server 127.0.0.1:8080; keepalive 128; }}
                     server {{ listen [::]:80 ipv6only=off; {server}
                         location / {{ proxy_pass http://site; proxy_http_version 1.1; proxy_set_header Connection ''; {location} }} }}"
                 );
-                return nginx(lab, "nginx", &site, 80);
+                return nginx(lab, "nginx", &main, &site, 80);
             }
             Self::Caddy => {
                 let config = format!(

@@ -114,3 +114,18 @@ fn an_interface_that_comes_back_is_filtered_again() {
     eventually("attaching again", || health() == 200);
     assert!(lab.echoes("192.0.2.5", 443) && lab.is_udp_dropped("203.0.113.9", 443));
 }
+
+#[test]
+#[ignore = "needs root"]
+fn no_filter_is_left_by_a_failed_start_or_when_the_interface_is_no_longer_configured() {
+    let (lab, _site) = (Lab::enter(), Site::open(443));
+    sh("ip link add web1 type bridge || ip tuntap add web1 mode tun");
+    assert_eq!(
+        lab.cli("run --offline --persist --attach native --unverified drop --iface web0,web1").code,
+        2
+    );
+    assert_eq!(lab.visit("203.0.113.9", 443), 0);
+    drop(lab.filter("--persist --unverified drop"));
+    let _daemon = lab.listen("--persist");
+    assert_eq!(lab.visit("203.0.113.9", 443), 0);
+}

@@ -20,7 +20,7 @@ fn quic(source: &str, start: &[u8]) -> Frame {
 fn only_new_connections_from_unverified_public_sources_are_capped() {
     let lab = Lab::enter();
     let _daemon =
-        lab.filter("--unverified limit --limit-rate 1 --limit-burst 20 --allow 198.51.100.1");
+        lab.filter("--unverified limit --limit-rate 1 --no-dns --limit-burst 20 --allow 198.51.100.1");
     let filter = Probe::new(&lab, "program_id");
     let passed = |frame: &[u8]| (0..200).filter(|_| filter.passes(frame)).count();
     for opening in [
@@ -32,6 +32,7 @@ fn only_new_connections_from_unverified_public_sources_are_capped() {
         assert!((20..30).contains(&passed(&opening.bytes())), "{opening:?}");
     }
     assert!(passed(&syn("2001:db8:99::2").bytes()) < 10, "a /64 shares its limit");
+    assert_eq!(lab.json("why 203.0.113.3")["undo"], "bot-filter allow 203.0.113.3");
     let mut ack = syn("203.0.113.1").bytes();
     ack[47] = 0x10;
     let spared = [

@@ -150,3 +150,34 @@ fn downloads_go_through_the_https_proxy() {
         .fails_with("bing");
     assert!(proxy.requests()[0].starts_with("connect www.bing.com:443"));
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_failed_download_or_look_up_blocks_nobody_whom_it_might_have_spared() {
+    let (lab, _site) = (Lab::enter(), Site::open(443));
+    let status = |agent| lab::http::check("203.0.113.9", agent, &[]).status;
+    let daemon =
+        lab.listen("--iface web0 --block 203.0.113.0/24 --unverified limit --trusted-proxy fastly");
+    assert!(
+        lab.echoes("203.0.113.9", 443)
+            && status(lab::BROWSER) == 200
+            && lab.json("status")["unverified"] == "tag"
+    );
+    drop(daemon);
+    let _daemon = lab.listen("--block 203.0.113.0/24");
+    assert_eq!([lab::BROWSER, "YandexBot/3.0", "GPTBot/1.2"].map(status), [403, 200, 200]);
+    lab.cli("ban 203.0.113.9").success();
+    assert_eq!(lab.json("why 203.0.113.9")["undo"], "bot-filter allow 203.0.113.9");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_long_list_of_json_lines_is_read() {
+    let lab = Lab::enter();
+    let line = |number: u32| {
+        format!("{{\"cidr\":\"{}/32\"}}", std::net::Ipv4Addr::from(0x0b00_0000 + number))
+    };
+    lab.write("feed", (0..300_000).map(line).collect::<Vec<_>>().join("\n"));
+    let _daemon = lab.listen("--block feed");
+    assert_eq!(lab.list("feed")["prefixes"], 300_000);
+}

@@ -168,6 +168,14 @@ fn dropping_a_crawler_spares_what_it_shares_with_a_permitted_one() {
 
 #[test]
 #[ignore = "needs root"]
+fn a_dropped_crawler_spares_a_permitted_one_that_is_not_verified() {
+    let (lab, _site) = (Lab::enter(), Site::open(443));
+    let _daemon = lab.filter("--list ccbot=198.51.100.0/24 --list bing=198.51.100.0/25 --drop-crawler ccbot --verified google-common");
+    assert!(lab.echoes("198.51.100.1", 443) && lab.is_udp_dropped("198.51.100.200", 443));
+}
+
+#[test]
+#[ignore = "needs root"]
 fn verified_names_the_lists_that_count() {
     let lab = Lab::enter();
     let _site = Site::open(443);

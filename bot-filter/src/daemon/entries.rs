@@ -153,16 +153,7 @@ impl Daemon {
     }
 
     pub(super) fn expire(&self) -> Result<()> {
-        let mut ends_an_allow = false;
-        let outcome = self.bans.change(Durability::Wanted, |ledger| {
-            let expired = ledger.expired(clock::now());
-            ends_an_allow = expired.iter().any(|entry| entry.kind == Kind::Allow);
-            expired
-        });
-        if ends_an_allow {
-            self.follow_allows()?;
-        }
-        outcome.map(drop)
+        self.bans.change(Durability::Wanted, |ledger| ledger.expired(clock::now())).map(drop)
     }
 
     /// The newest first.

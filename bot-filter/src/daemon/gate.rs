@@ -23,7 +23,7 @@ use crate::{
         catalog::Crawler,
         client::Client,
         ledger::Kind,
-        list::{Role, Standing, holder},
+        list::{Role, Standing, holder, lacks_allowed},
         requests::{Treatment, always_passes},
         time::{Bucket, Now},
         verdict::{Evidence, Judgement, Verdict},
@@ -148,9 +148,18 @@ impl Daemon {
         }
         let is_banned =
             self.bans.ledger().covering(Kind::Ban, address.into()).any(|entry| entry.applies(now));
+        // A failure of DNS or of a download is never a reason to refuse.
+        let might_be_spared = || {
+            lacks_allowed(&view.lists)
+                || judgement.crawler.is_some()
+                    && matches!(
+                        judgement.evidence,
+                        Evidence::AwaitsDns | Evidence::NoDnsAnswer(_) | Evidence::NotFresh(_)
+                    )
+        };
         let blocklist = || {
             holder(&view.lists, address.into(), |spec| spec.role == Role::Block)
-                .filter(|_| !is_local(address))
+                .filter(|_| !is_local(address) && !might_be_spared())
         };
         let cause = if is_banned {
             Cause::Banned
@@ -196,7 +205,7 @@ impl Daemon {
         tokio::spawn(async move {
             let resolver_is_wrong = used_dns
                 && bans::denies_known_good(
-                    &*view.resolver.names(bans::KNOWN_GOOD).await,
+                    &*view.resolver.names_now(bans::KNOWN_GOOD).await,
                     &view.settings.catalog,
                 );
             let mut breaker = locked(&daemon.enforcement.breaker);

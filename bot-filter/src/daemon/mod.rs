@@ -26,7 +26,7 @@ use tracing::{info, warn};
 use self::view::View;
 use crate::{
     config::{Invocation, Settings},
-    kernel::Filter,
+    kernel::{self, Filter},
     lists::{self, Cache},
     policy::list::{List, Snapshot, check_total},
 };
@@ -77,6 +77,8 @@ impl Daemon {
         if let Some(filter) = &mut filter {
             bans.enforce_in(filter.ban_maps()?)?;
             filter.attach(&settings.interfaces)?;
+        } else if kernel::detach_orphans()? > 0 {
+            info!("detached the pinned filter, since no interface is configured");
         }
         Ok(Self {
             bans,
@@ -171,7 +173,7 @@ settings.read_robots()?;
     fn tend(&self) -> Result<()> {
         self.robots.follow(&self.view.load().settings);
         let attached = locked(&self.filter).as_mut().map_or(Ok(()), Filter::tend);
-        self.expire().and(attached)
+        self.expire().and(self.follow_allows()).and(attached)
     }
 
     fn detach(&self) -> Result<()> {

@@ -30,6 +30,7 @@ use crate::{
 };
 
 pub fn run(invocation: Invocation, settings: Settings) -> Result<()> {
+    keep_large_blocks_apart();
     let fixed = settings.fixed.clone();
     ensure!(
         !settings.interfaces.is_empty() || fixed.listen.is_some(),
@@ -138,6 +139,15 @@ async fn keep_time(daemon: Arc<Daemon>) {
     }
 }
 
+/// By default glibc stops giving large blocks their own pages once one has been freed.
+fn keep_large_blocks_apart() {
+    #[cfg(target_env = "gnu")]
+    #[expect(unsafe_code, reason = "no safe wrapper")]
+    // SAFETY: no other thread is running yet.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10);
+    }
+}
 /// Building tables takes far more memory than keeping them, and glibc holds on to what is freed.
 pub fn release_memory() {
     #[cfg(target_env = "gnu")]

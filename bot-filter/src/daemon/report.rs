@@ -63,7 +63,7 @@ impl Daemon {
         let waiting_for = view.ruleset().waiting_for;
         if !waiting_for.is_empty() {
             warnings.push(format!(
-                "--unverified drop only tags until there is a downloaded, cached or local copy of {}",
+                "the filter only tags until there is a downloaded, cached or local copy of {}",
                 waiting_for.join(", ")
             ));
         }

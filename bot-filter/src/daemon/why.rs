@@ -17,7 +17,7 @@ use crate::{
     policy::{
         address::is_local,
         ledger::{Entry, Kind, State},
-        list::holder,
+        list::{Role, Standing, holder},
         packets::Unverified,
         requests::Treatment,
         verdict::{Evidence, Judgement},
@@ -83,11 +83,12 @@ impl Daemon {
             .filter(|entry| entry.kind == Kind::Ban && entry.applies(now))
             .map(undo)
             .collect();
+        let has_another_cause = view.settings.packets.unverified == Unverified::Drop
+            || holder(&view.lists, address.into(), |spec| spec.standing == Standing::Blocked)
+                .is_some();
         let is_stopped = dropped || cause.is_some();
-        let is_allowed = holder(&view.judged, address.into(), |spec| {
-            spec.role == crate::policy::list::Role::Allow
-        })
-        .is_some();
+        let is_allowed =
+            holder(&view.judged, address.into(), |spec| spec.role == Role::Allow).is_some();
         let was_refused = refused.is_some() && !is_allowed;
         let summary = match (is_stopped, was_refused) {
             (true, _) | (_, true) if dry_run => {
@@ -113,7 +114,7 @@ impl Daemon {
             evidence,
             entries,
             undo: (is_stopped || was_refused).then(|| {
-                if bans.is_empty() {
+                if bans.is_empty() || has_another_cause {
                     format!("bot-filter allow {address}")
                 } else {
                     bans.join(" && ")
@@ -134,6 +135,11 @@ impl Daemon {
             holder(&view.lists, address.into(), |spec| spec.name == name)
                 .map_or(address.into(), |(_, prefix)| prefix)
         };
+        let burst = std::time::Duration::from_secs(1) * policy.limit.burst.get()
+            / policy.limit.per_second.get();
+        let is_at_limit = listing
+            .burst_whole_at
+            .is_some_and(|whole_at| whole_at > clock::now().uptime + burst.mul_f64(0.8));
         let (dropped, fate) = match (listing.trusted, listing.blocked) {
             (Some(source), _) if source == "allowed" => {
                 (false, "pass, as allowed or a trusted proxy's".into())
@@ -151,6 +157,13 @@ impl Daemon {
                 Unverified::Drop => (
                     true,
                     "dropped, because no verified list holds it and --unverified is drop".into(),
+                ),
+                Unverified::Limit if is_at_limit => (
+                    true,
+                    format!(
+                        "dropped when they open a connection, because it is over --limit-rate {}",
+                        policy.limit.per_second
+                    ),
                 ),
                 Unverified::Limit if !is_local(address) => (
                     false,

@@ -23,6 +23,8 @@ use crate::policy::packets::Attach;
 pub struct Attachment {
     pub interface: Interface,
     pub filter: Hook,
+    /// An earlier daemon was already filtering here.
+    pub was_adopted: bool,
     tagger: Option<Hook>,
     _claim: Option<UnixListener>,
 }
@@ -36,6 +38,7 @@ impl Attachment {
     ) -> Result<Self> {
         let claim = claim(interface)?;
         let mut left = pins.map(|pins| Hook::adopt(pins, interface)).unwrap_or_default();
+        let was_adopted = !left.is_empty();
         let mut take =
             |wanted: &dyn Fn(Place) -> bool| left.extract_if(.., |hook| wanted(hook.place)).next();
         let tagger = take(&|place| place == Place::Tagger);
@@ -57,7 +60,8 @@ impl Attachment {
             }
             attach(program, interface, wanted, mode == Attach::Auto)?
         };
-        let mut attachment = Self { interface: interface.clone(), filter, tagger, _claim: claim };
+        let mut attachment =
+            Self { interface: interface.clone(), filter, was_adopted, tagger, _claim: claim };
         attachment.swap(program, pins)?;
         pins.map(|pins| attachment.hooks().try_for_each(|hook| hook.pin(pins))).transpose()?;
         left.into_iter().try_for_each(|hook| hook.detach(pins))?;

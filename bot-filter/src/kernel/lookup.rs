@@ -1,9 +1,9 @@
 //! Looks one address up in the running program's own tables.
 
-use std::net::IpAddr;
+use std::{net::IpAddr, time::Duration};
 
 use anyhow::Result;
-use aya::maps::{Array, MapData};
+use aya::maps::{Array, HashMap, MapData};
 use bot_filter_common::{
     address::{V4, V6},
     blocks::{self, PAGE_WORDS, Page, Table},
@@ -20,6 +20,8 @@ use super::{
 pub struct Listing {
     pub trusted: Option<String>,
     pub blocked: Option<String>,
+    /// Under `limit`, the uptime at which its burst is whole again.
+    pub burst_whole_at: Option<Duration>,
 }
 
 struct Pages(Array<MapData, Page>);
@@ -51,5 +53,12 @@ pub fn listing(program: &Program, address: IpAddr) -> Result<Listing> {
     }
     let [trusted, blocked] =
         [trusted, blocked].map(|source| Some(program.sources[source?].to_owned()));
-    Ok(Listing { trusted, blocked })
+    let subscriber = match address {
+        IpAddr::V4(address) => address.to_bits().into(),
+        IpAddr::V6(address) => V6::from(address.to_bits()).high,
+    };
+    let limits = program.maps.open::<HashMap<MapData, u64, u64>>(maps::LIMITS).ok();
+    let burst_whole_at =
+        limits.and_then(|limits| limits.get(&subscriber, 0).ok()).map(Duration::from_nanos);
+    Ok(Listing { trusted, blocked, burst_whole_at })
 }

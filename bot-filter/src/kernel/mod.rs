@@ -77,15 +77,27 @@ impl Filter {
         let new = names.iter().filter(|name| !self.interfaces.contains_key(*name));
         let new: Vec<_> =
             new.map(|name| interface::usable(&present, name)).collect::<Result<_>>()?;
+        let mut made = Vec::new();
         for interface in new {
-            let attachment = Attachment::new(
+            match Attachment::new(
                 &mut self.program,
                 interface,
                 self.installation.mode,
                 self.pins.as_ref(),
-            )?;
-            self.interfaces.insert(interface.name.clone(), Ok(attachment));
+            ) {
+                Ok(attachment) => made.push(attachment),
+                Err(error) => {
+                    for attachment in made.into_iter().filter(|attachment| !attachment.was_adopted)
+                    {
+                        attachment.detach(self.pins.as_ref())?;
+                    }
+                    return Err(error);
+                }
+            }
         }
+        self.interfaces.extend(
+            made.into_iter().map(|attachment| (attachment.interface.name.clone(), Ok(attachment))),
+        );
         for (_, unwanted) in self.interfaces.extract_if(.., |name, _| !names.contains(name)) {
             unwanted.map_or(Ok(()), |attachment| attachment.detach(self.pins.as_ref()))?;
         }
@@ -201,17 +213,20 @@ impl Filter {
     }
 }
 
+fn unpin(pins: Pins) -> Result<usize> {
+    let links = pins.links()?;
+    links.iter().try_for_each(|(_, link)| sys::detach_link(link.as_fd()))?;
+    pins.remove().map(|()| links.len())
+}
+
+/// For a daemon with no interface: an earlier one's pinned filter would go on with nobody to explain or change it.
+pub fn detach_orphans() -> Result<usize> {
+    Pins::existing().unwrap_or_default().map_or(Ok(0), unpin)
+}
 /// Removes what a daemon that is no longer running left attached, and returns how many programs that was.
 pub fn detach_leftovers() -> Result<usize> {
     privileges::require()?;
-    let mut removed = 0;
-    if let Some(pins) = Pins::existing()? {
-        for (_, link) in pins.links()? {
-            sys::detach_link(link.as_fd())?;
-            removed += 1;
-        }
-        pins.remove()?;
-    }
+    let mut removed = Pins::existing()?.map_or(Ok(0), unpin)?;
     for interface in interface::all()? {
         let places = [Place::Tc, Place::Tagger].into_iter();
         removed += places.filter(|place| hook::remove_classic(&interface, *place)).count();

@@ -17,7 +17,7 @@ use crate::policy::{
 };
 
 const MOST_INDEX_BITS: u32 = 22;
-const BOUNDARIES_PER_BUCKET: usize = 8;
+
 const MOST_SHORTCUTS_A_SPAN: usize = 256;
 
 pub type Layers<'a> = [(Source, &'a PrefixSet)];
@@ -105,7 +105,9 @@ fn append(
     count: usize,
     boundaries: impl Iterator<Item = (u128, Source)>,
 ) -> Layout {
-    let index_bits = (count / BOUNDARIES_PER_BUCKET + 1).next_power_of_two().ilog2();
+    // IPv6 addresses crowd into a few /12s, and so use few of the buckets.
+    let buckets = if family == Family::V4 { count } else { count * 16 };
+    let index_bits = buckets.next_power_of_two().ilog2();
     let index_bits = index_bits.clamp(IMPLIED_BITS, MOST_INDEX_BITS);
     let bucket_bits = family.bits() - index_bits;
     let index_at = words.len().next_multiple_of(4);

@@ -59,6 +59,11 @@ fn read_text(text: &str) -> Result<Vec<IpNet>> {
                     excerpt(first, 60)
                 );
             };
+            // What is left of `203.0.113.0/24` may be `203.0.113.0/2`, a quarter of the internet.
+            let is_cut = text.ends_with(first)
+                && address::is_too_wide(&prefix)
+                && first.split('/').next().and_then(address::address) != Some(prefix.network());
+            ensure!(!is_cut, "line {number}: {first} looks cut off; complete it");
             let second = columns.find(|column| *column != "-");
             ensure!(
                 second.and_then(address::prefix).is_none(),
@@ -79,11 +84,12 @@ fn is_column_name(word: &str) -> bool {
 
 fn read_json(text: &str, format: &Format) -> Result<Vec<IpNet>> {
     let mut prefixes = Vec::new();
-    let mut reader = serde_json::Deserializer::from_str(text);
     let mut documents = 0;
-    while reader.end().is_err() {
+    for document in
+        serde_json::Deserializer::from_str(text).into_iter::<&serde_json::value::RawValue>()
+    {
         let walk = Walk { prefixes: &mut prefixes, service: format.service.as_deref(), key: "" };
-        walk.deserialize(&mut reader).context("it is not complete, valid JSON")?;
+        walk.deserialize(document.context("it is not complete, valid JSON")?)?;
         documents += 1;
     }
     // An error message that quotes the caller's address is not a list of one.
@@ -194,6 +200,7 @@ mod tests {
         for (body, cause) in [
             ("192.0.2.0/24\n192.0.2", "line 2"),
             ("192.0.2.1 - 192.0.2.9", "two addresses"),
+            ("192.0.2.0/24\n203.0.113.0/2", "cut off"),
             (r#"{"prefixes":[{"ipv4Prefix":"192.0.2.0/24"}"#, "not complete"),
             (r#"{"prefixes":[{"ipv4Prefix":"192.0.2.0/33"}]}"#, "is not a prefix"),
             ("<html>192.0.2.1</html>", "web page"),

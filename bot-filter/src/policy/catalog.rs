@@ -10,6 +10,7 @@ use super::{claims::Claims, keyword::keyword, list::Location, names};
 /// The list that the tool exists for. It wins where lists overlap.
 pub const MAIN_LIST: &str = "google-common";
 
+pub const BUILT_IN_PUBLISHERS: [&str; 2] = ["developers.google.com", "www.cloudflare.com"];
 pub fn built_in_list(name: &str) -> Option<&'static str> {
     match name {
         MAIN_LIST => Some(include_str!("../../data/google-common.txt")),

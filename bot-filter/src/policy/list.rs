@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::DeserializeFromStr;
 use url::Url;
 
-use super::{address, prefixes::PrefixSet};
+use super::{address, catalog::BUILT_IN_PUBLISHERS, prefixes::PrefixSet};
 
 pub const MOST_PREFIXES: usize = 4_000_000;
 const FRESH_FOR: SignedDuration = SignedDuration::from_hours(48);
@@ -187,7 +187,12 @@ impl List {
         own == others
     }
     pub fn check_shrinkage(&self, new: &PrefixSet) -> Result<()> {
-        let downloaded = matches!(self.origin(), Some(Origin::Download | Origin::Cache));
+        // A mirror's list need not resemble the built-in one.
+        let from_publisher = |location: &Location| matches!(location, Location::Url(url) if url.host_str().is_some_and(|host| BUILT_IN_PUBLISHERS.contains(&host)));
+        let downloaded = match self.origin() {
+            Some(Origin::BuiltIn) => self.spec.locations.iter().all(from_publisher),
+            origin => matches!(origin, Some(Origin::Download | Origin::Cache)),
+        };
         ensure!(
             !downloaded || new.published() * 5 >= self.published(),
             "held back: {} entries would replace {}; if that is right, run `bot-filter lists update {} --force`",
@@ -210,6 +215,10 @@ pub fn holder(
         .into_iter()
         .find_map(|list| Some((list, list.snapshot.as_ref()?.prefixes.covering(inner)?)))
 }
+/// With no copy of a list of proxies or allowed addresses, any address might be in it.
+pub fn lacks_allowed(lists: &[List]) -> bool {
+    lists.iter().any(|list| list.spec.standing == Standing::Allowed && list.snapshot.is_none())
+}
 pub fn check_total(prefixes: usize) -> Result<()> {
     ensure!(
         prefixes <= MOST_PREFIXES,
@@ -223,7 +232,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_download_is_fresh_for_48_hours_unless_a_later_one_fails() {
+    fn freshness_and_shrinkage_depend_on_where_a_copy_came_from() {
         let fetched_at = Timestamp::UNIX_EPOCH;
         let mut list = List {
             spec: Arc::new(ListSpec {
@@ -246,5 +255,16 @@ mod tests {
         assert!(!list.is_fresh(after(48)));
         list.error = Some("refused".into());
         assert!(!list.is_fresh(after(1)));
+
+        let one: PrefixSet = ["192.0.2.0/24".parse().unwrap()].into_iter().collect();
+        let built_in = list.snapshot.as_mut().unwrap();
+        (built_in.origin, built_in.prefixes) =
+            (Origin::BuiltIn, Arc::new(PrefixSet::default().published_as(59)));
+        for (source, accepted) in
+            [("https://developers.google.com/list", false), ("https://mirror.test/list", true)]
+        {
+            Arc::make_mut(&mut list.spec).locations = vec![source.parse().unwrap()];
+            assert_eq!(list.check_shrinkage(&one).is_ok(), accepted);
+        }
     }
 }

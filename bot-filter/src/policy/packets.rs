@@ -8,7 +8,7 @@ use serde_with::DeserializeFromStr;
 
 use super::{
     keyword::keyword,
-    list::{List, Origin, Standing},
+    list::{List, Origin, Role, Standing, lacks_allowed},
     prefixes::PrefixSet,
 };
 
@@ -176,7 +176,7 @@ pub struct Ruleset {
     pub trusted: Vec<Layer>,
     /// The small blocklists, then the large.
     pub blocked: [Vec<Layer>; 2],
-    /// The lists without which nothing unverified is dropped yet.
+    /// The lists without which some drops are held back.
     pub waiting_for: Vec<String>,
 }
 
@@ -189,27 +189,36 @@ impl Ruleset {
                     Standing::Allowed => "allowed",
                     _ => &list.spec.name,
                 };
-                Some(Layer {
-                    source: source.into(),
-                    prefixes: list.snapshot.as_ref()?.prefixes.clone(),
-                })
+                let mut prefixes = list.snapshot.as_ref()?.prefixes.clone();
+                if (list.spec.role, standing) == (Role::Crawler, Standing::Blocked) {
+                    let permitted = lists.iter().filter(|other| {
+                        other.spec.role == Role::Crawler && other.spec.standing != standing
+                    });
+                    let permitted: Vec<_> = permitted
+                        .filter_map(|other| Some(&*other.snapshot.as_ref()?.prefixes))
+                        .collect();
+                    prefixes = Arc::new(prefixes.without(&permitted));
+                }
+                Some(Layer { source: source.into(), prefixes })
             })
         };
-        let (small, large) =
-            layers(Standing::Blocked).partition(|layer| layer.prefixes.published() <= LARGE_LIST);
-
         let mut policy = policy.clone();
-        let is_missing = |list: &&List| {
-            matches!(list.spec.standing, Standing::Allowed | Standing::Verified)
-                && (list.origin()).is_none_or(|origin| origin == Origin::BuiltIn && !offline)
+        let drops = policy.unverified == Unverified::Drop;
+        let blocks = policy.unverified == Unverified::Limit
+            || lists.iter().any(|list| list.spec.standing == Standing::Blocked);
+        let is_missing = |list: &&List| match (list.spec.standing, list.origin()) {
+            (Standing::Allowed, None) => drops || blocks,
+            (Standing::Verified, None) => drops,
+            (Standing::Allowed | Standing::Verified, Some(Origin::BuiltIn)) => drops && !offline,
+            _ => false,
         };
-        let waiting_for: Vec<String> = (lists.iter().filter(is_missing))
-            .filter(|_| policy.unverified == Unverified::Drop)
-            .map(|list| list.spec.name.clone())
-            .collect();
-        if !waiting_for.is_empty() {
+        let waiting_for: Vec<String> =
+            lists.iter().filter(is_missing).map(|list| list.spec.name.clone()).collect();
+        if !waiting_for.is_empty() && policy.unverified != Unverified::Pass {
             policy.unverified = Unverified::Tag;
         }
+        let blocked = layers(Standing::Blocked).filter(|_| !lacks_allowed(lists));
+        let (small, large) = blocked.partition(|layer| layer.prefixes.published() <= LARGE_LIST);
         Self {
             policy,
             trusted: layers(Standing::Allowed).chain(layers(Standing::Verified)).collect(),

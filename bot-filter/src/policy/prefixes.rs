@@ -43,6 +43,16 @@ impl PrefixSet {
         let after = self.outermost.partition_point(|prefix| *prefix <= inner);
         self.outermost[..after].last().copied().filter(|prefix| prefix.contains(&inner))
     }
+    pub fn without<'a>(&'a self, others: &[&'a Self]) -> Self {
+        let kept = |family| {
+            let layers = others.iter().map(|other| (false, *other)).chain([(true, self)]);
+            flatten(layers, family)
+                .into_iter()
+                .filter(|span| span.label)
+                .flat_map(move |span| span.prefixes(family))
+        };
+        Family::BOTH.into_iter().flat_map(kept).collect()
+    }
     fn of(&self, family: Family) -> &[IpNet] {
         let split = (self.outermost).partition_point(|prefix| prefix.addr().is_ipv4());
         match family {

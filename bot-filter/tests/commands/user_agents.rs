@@ -47,6 +47,15 @@ mod corpus {
         );
     }
 
+    #[test]
+    #[ignore = "needs the corpus"]
+    fn no_common_browser_matches_the_snippets_pattern() {
+        let snippet =
+            Sandbox::default().cli("snippet nginx --direct --listen 127.0.0.1:1").success();
+        let pattern = snippet.split_once("\"~*").unwrap().1.split('"').next().unwrap();
+        let browsers = read("top-user-agents.json").to_lowercase();
+        assert_eq!(pattern.split('|').find(|word| browsers.contains(word)), None);
+    }
     /// Expects the longest token in the text, with a model-labelled list of the texts where that is wrong.
     #[test]
     #[ignore = "needs the corpus"]

@@ -13,7 +13,7 @@ use lab::{
 
 use super::{at_least, at_most, typical};
 
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 11;
 
 /// Requests a second.
 pub fn wrk(lab: &Lab, url: &str, seconds: u32, headers: &[&str]) -> f64 {

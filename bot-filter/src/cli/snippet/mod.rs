@@ -154,14 +154,20 @@ fn fill<'a>(template: &str, values: impl IntoIterator<Item = (&'a str, String)>)
 
 /// A regular expression that finds every token. It may find more, so it can be short, and quick.
 fn pattern(tokens: &[String]) -> String {
+    const SHARED: [&str; 7] = ["bot", "google", "pider", "preview", "-user", "meta-", "pingdom"];
+    // A search stops at each letter that starts a word, so the words start with what browsers rarely send.
+    const RARE_IN_BROWSERS: &str = "-qjuvybgpdfhcmrxzkwtsnaloie";
     let shorten = |token: &String| {
         let word = token
             .split(|each: char| !each.is_ascii_alphanumeric() && each != '-')
             .max_by_key(|word| word.len())
             .unwrap_or_default();
-        ["bot", "google", "spider", "preview", "-user", "meta-", "pingdom"]
-            .into_iter()
-            .find(|common| token.contains(common))
+        let word = SHARED.into_iter().find(|shared| token.contains(shared)).unwrap_or(word);
+        let endings = (0..=word.len().saturating_sub(5)).map(|start| &word[start..]);
+        endings
+            .min_by_key(|ending| {
+                RARE_IN_BROWSERS.find(|rare| ending.starts_with(rare)).unwrap_or(usize::MAX)
+            })
             .unwrap_or(word)
             .to_owned()
     };
