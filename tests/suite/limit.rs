@@ -19,8 +19,8 @@ fn quic(source: &str, start: &[u8]) -> Frame {
 #[ignore = "needs root"]
 fn only_new_connections_from_unverified_public_sources_are_capped() {
     let lab = Lab::enter();
-    let _daemon =
-        lab.filter("--unverified limit --limit-rate 1 --no-dns --limit-burst 20 --allow 198.51.100.1");
+    let _daemon = lab
+        .filter("--unverified limit --limit-rate 1 --no-dns --limit-burst 20 --allow 198.51.100.1");
     let filter = Probe::new(&lab, "program_id");
     let passed = |frame: &[u8]| (0..200).filter(|_| filter.passes(frame)).count();
     for opening in [

@@ -140,9 +140,10 @@ fn a_large_blocklist_holds_exactly_its_addresses() {
             (0x2001_0db8_u128 << 96 | u128::from(rng.u32(..1 << 20)) << rng.u32(..70))
                 .to_be_bytes(),
         ),
-        _ => IpAddr::from(rng.u32(0x0b00_0000..0x0b20_0000).to_be_bytes()),
+        _ => IpAddr::from(rng.u32(0x0b00_0000..0x0b80_0000).to_be_bytes()),
     };
-    let hosts: std::collections::BTreeSet<IpAddr> = (0..600_000).map(host).collect();
+    // Enough for the widest index.
+    let hosts: std::collections::BTreeSet<IpAddr> = (0..1_000_000).map(host).collect();
     lab.write("large", hosts.iter().map(IpAddr::to_string).collect::<Vec<_>>().join("\n"));
     let _daemon = lab.filter("--block large --list google-common=192.0.2.0/27");
     let filter = Probe::new(&lab, "program_id");

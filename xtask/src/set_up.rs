@@ -91,7 +91,11 @@ pub fn conda_package(name: &str, version: &str, file: &str) -> Result<PathBuf> {
     Ok(root.join(file))
 }
 
-/// `PATH`, with Traefik on it. Debian has no package of it.
+/// Debian has no package of it.
+pub fn can_get_traefik() -> bool {
+    find("traefik").or_else(|| find("micromamba")).is_some()
+}
+
 pub fn path_with_traefik() -> Result<std::ffi::OsString> {
     let traefik =
         find("traefik").map_or_else(|| conda_package("traefik", "3.7.1", "bin/traefik"), Ok)?;

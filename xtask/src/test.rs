@@ -38,12 +38,20 @@ pub fn run_all(options: &Options) -> Result<()> {
     let mut tests = cargo();
     tests.env("LAB_PACKAGE", crate::package::build(&release)?);
     tests.args(["test", "--locked", "--no-fail-fast", "--tests"]);
-    tests.env("LAB_PATH", set_up::path_with_traefik()?);
+
     if !shell::is_root() {
         tests.args(["--config", r#"target."cfg(unix)".runner = ["sudo", "--preserve-env"]"#]);
     }
     // Most tests wait on the network, so more of them run at once than there are cores.
     tests.args(["--", "--include-ignored", "--test-threads=4"]).args(&options.filter);
+    if set_up::can_get_traefik() {
+        tests.env("LAB_PATH", set_up::path_with_traefik()?);
+    } else {
+        eprintln!(
+            "Skipping the tests in `proxies::traefik`, which need traefik, or micromamba to fetch it"
+        );
+        tests.args(["--skip", "proxies::traefik"]);
+    }
     if let Some(corpus) = &options.corpus {
         tests.env(
             "LAB_CORPUS",

@@ -16,8 +16,6 @@ use crate::policy::{
     prefixes::{Family, PrefixSet, flatten},
 };
 
-const MOST_INDEX_BITS: u32 = 22;
-
 const MOST_SHORTCUTS_A_SPAN: usize = 256;
 
 pub type Layers<'a> = [(Source, &'a PrefixSet)];
@@ -105,10 +103,7 @@ fn append(
     count: usize,
     boundaries: impl Iterator<Item = (u128, Source)>,
 ) -> Layout {
-    // IPv6 addresses crowd into a few /12s, and so use few of the buckets.
-    let buckets = if family == Family::V4 { count } else { count * 16 };
-    let index_bits = buckets.next_power_of_two().ilog2();
-    let index_bits = index_bits.clamp(IMPLIED_BITS, MOST_INDEX_BITS);
+    let index_bits = index_bits(family, count);
     let bucket_bits = family.bits() - index_bits;
     let index_at = words.len().next_multiple_of(4);
     let boundaries_at = index_at + (1 << index_bits);
@@ -144,6 +139,17 @@ fn append(
     Layout { index_bits, index_at: index_at as u32, boundaries_at: boundaries_at as u32 }
 }
 
+/// A look-up should miss the cache once: in the boundaries while the index is small, else in the index.
+fn index_bits(family: Family, boundaries: usize) -> u32 {
+    let bits = boundaries.next_power_of_two().ilog2();
+    match family {
+        // An entry for each /24 answers for most addresses outright.
+        Family::V4 if bits > 20 => 24,
+        Family::V4 => bits.saturating_sub(3).max(IMPLIED_BITS),
+        // IPv6 addresses crowd into a few /12s, and so use few of the buckets.
+        Family::V6 => (bits + 4).clamp(IMPLIED_BITS, 22),
+    }
+}
 pub fn guard(guarded: &[Ports], front: &mut Front) {
     front.ports.fill(0);
     for ports in guarded {

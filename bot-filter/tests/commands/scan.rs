@@ -169,7 +169,12 @@ mod corpus {
         for log in lab::corpus_files("logs") {
             let outcome =
                 Sandbox::default().cli(&format!("{SCAN} {} --show-skipped", log.display()));
-            assert!(outcome.code == 0 && !outcome.stderr.contains(" HTTP/1.1\" "), "{outcome:#?}");
+            // One log has a gzip file in its middle.
+            let mut skipped_text = outcome.stderr.lines().filter(|line| !line.contains('\u{fffd}'));
+            assert!(
+                outcome.code == 0 && !skipped_text.any(|line| line.contains("HTTP/")),
+                "{outcome:#?}"
+            );
         }
     }
 }

@@ -51,12 +51,14 @@ pub fn run(lab: &Lab) -> Result<()> {
     let listener = TcpListener::bind("0.0.0.0:443")?;
     let mut rows = Vec::new();
     for mode in ["native", "generic", "tc"] {
-        let mut rates = [const { Vec::new() }; 4];
+        let mut rates = [const { Vec::new() }; 5];
         for _ in 0..ROUNDS {
             rates[0].push(gigabits(lab, &listener)?);
             let empty = attach_empty(mode)?;
             rates[1].push(gigabits(lab, &listener)?);
-            drop(empty);
+            let tagger = (mode != "tc").then(|| attach_empty("tc")).transpose()?;
+            rates[4].push(gigabits(lab, &listener)?);
+            drop((empty, tagger));
             for (column, options) in [(2, "--no-tag"), (3, "")] {
                 let _daemon = lab.filter(&format!("--attach {mode} {options}"));
                 rates[column].push(gigabits(lab, &listener)?);
@@ -64,19 +66,29 @@ pub fn run(lab: &Lab) -> Result<()> {
         }
         let ratio =
             typical(rates[3].iter().zip(&rates[1]).map(|(own, empty)| own / empty).collect());
-        let [none, empty, untagged, tagged] = rates.map(|rates| format!("{:.1}", typical(rates)));
+        let [none, empty, untagged, tagged, both_empty] =
+            rates.map(|rates| format!("{:.1}", typical(rates)));
         rows.push([
             mode.into(),
             none,
             empty,
+            both_empty,
             untagged,
             tagged,
             format!("{ratio:.2}"),
             at_least(ratio, 0.95),
         ]);
     }
-    let headings =
-        ["Mode", "No filter", "Empty program", "--no-tag", "Tagging", "Tagging / empty", "Target"];
+    let headings = [
+        "Mode",
+        "No filter",
+        "Empty program",
+        "And empty tagger",
+        "--no-tag",
+        "Tagging",
+        "Tagging / empty",
+        "Target",
+    ];
     super::print("Gbit/s of one TCP stream over veth", headings, rows);
     Ok(())
 }
