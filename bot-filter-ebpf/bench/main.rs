@@ -1,6 +1,7 @@
 //! The benchmark's own programs: drivers that vary a packet's source, and two yardsticks.
 #![no_std]
 #![no_main]
+#![expect(clippy::needless_pass_by_value, reason = "aya fixes the signature of a program")]
 #![expect(unsafe_code, reason = "packets and map values are raw memory")]
 #![expect(clippy::inline_always, reason = "a call would be measured too")]
 

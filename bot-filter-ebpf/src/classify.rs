@@ -106,7 +106,6 @@ pub fn may_hold<A: Family>(sieve: &Sieve, address: A) -> bool {
 }
 
 #[inline(always)]
-
 pub fn trusted<A: Family>(address: A) -> Option<Source> {
     if !may_hold(&FRONT.trusted, address) {
         return None;

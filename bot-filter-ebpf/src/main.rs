@@ -1,6 +1,7 @@
 //! The kernel programs: an XDP filter, its tc tagger, and a tc program that does both jobs.
 #![no_std]
 #![no_main]
+#![expect(clippy::needless_pass_by_value, reason = "aya fixes the signature of a program")]
 #![expect(
     clippy::inline_always,
     reason = "a call costs a tenth of a packet's budget, and hides constants from the verifier"

@@ -127,7 +127,6 @@ fn plain<H: Hook, V: Visitor>(hook: H) -> Option<Fate> {
 }
 
 #[inline(always)]
-
 fn plain_transport<H: Hook, V: Visitor, A: Family>(
     hook: H,
     source: A,

@@ -57,7 +57,7 @@ impl Proxy {
                     ["main", "http", "server", "location"].map(part);
                 let site = format!(
                     "{http} upstream site {{ server 127.0.0.1:8080; keepalive 128; }}
-                    server {{ listen [::]:80 ipv6only=off; {server}
+                    server {{ listen [::]:80 ipv6only=off; set_real_ip_from 203.0.113.9; real_ip_header X-Forwarded-For; {server}
                         location / {{ proxy_pass http://site; proxy_http_version 1.1; proxy_set_header Connection ''; {location} }} }}"
                 );
                 return nginx(lab, "nginx", &main, &site, 80);

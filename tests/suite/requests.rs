@@ -51,6 +51,10 @@ fn policy_goes_by_verdict_category_and_crawler() {
     let _dns = DnsServer::start(&lab, &[]);
     lab.configure("[policy]\nsearch = 'limit 2/h'\nAI-Training = 'Refuse'\nccbot = 'allow'\nunknown = 'refuse'\nbingbot = 'refuse'");
     let daemon = lab.listen("--list openai-gptbot=198.51.100.9 --allow 203.0.113.1");
+    // The first answer may come before DNS does.
+    eventually("DNS", || {
+        check("203.0.113.9", GOOGLEBOT, &["X-Forwarded-Uri: /robots.txt"]).outcome().1 == "impostor"
+    });
     let statuses = |address, agent| [(); 3].map(|()| check(address, agent, &[]).status);
     assert_eq!(statuses("203.0.113.9", GOOGLEBOT), [403; 3]);
     assert_eq!(statuses(SERVFAIL, GOOGLEBOT), [200, 200, 429]);

@@ -58,7 +58,7 @@ options! {
         #[arg(value_name = "LIST", value_delimiter = ',')]
         verified: Vec<String>,
         /// Drop the addresses of this prefix, file or URL
-        #[arg(value_name = "[NAME=]SOURCE")]
+        #[arg(value_name = "[NAME=]SOURCE", value_delimiter = ',')]
         block: Vec<NamedSource>,
         /// Drop the addresses of a crawler list, except those that a verified list shares
         #[arg(value_name = "LIST", value_delimiter = ',')]
@@ -82,13 +82,13 @@ options! {
     }
     LISTS {
         /// Never drop, refuse or ban this prefix, or the addresses of this file or URL
-        #[arg(value_name = "[NAME=]SOURCE")]
+        #[arg(value_name = "[NAME=]SOURCE", value_delimiter = ',')]
         allow: Vec<NamedSource>,
         /// A proxy in front of the web server: a prefix, file or URL, or cloudflare, cloudfront or fastly
         #[arg(value_name = "SOURCE", value_delimiter = ',')]
         trusted_proxy: Vec<NamedSource>,
         /// Read a known list from a mirror or a file
-        #[arg(value_name = "NAME=SOURCE")]
+        #[arg(value_name = "NAME=SOURCE", value_delimiter = ',')]
         #[serde(skip)]
         list: Vec<NamedSource>,
         /// Download nothing; use files, the cache and the built-in lists

@@ -79,8 +79,12 @@ pub fn parse(line: &[u8], keys: &Keys) -> Option<Record<'static>> {
         ),
         agent: chosen(&keys.user_agent_key, AGENT).map(bytes),
         target: usual(TARGET).map(bytes).or_else(from_request).unwrap_or_default(),
-        status: usual(STATUS).and_then(|status| status.parse().ok()).unwrap_or(0),
-        bytes: usual(BYTES).and_then(|bytes| bytes.parse().ok()).unwrap_or(0),
+        status: usual(STATUS)
+            .and_then(|status| status.trim_end_matches(".0").parse().ok())
+            .unwrap_or(0),
+        bytes: usual(BYTES)
+            .and_then(|bytes| bytes.trim_end_matches(".0").parse().ok())
+            .unwrap_or(0),
         time: usual(TIME).map(bytes).unwrap_or_default(),
     })
 }

@@ -9,7 +9,8 @@ const LONGEST: usize = 64 << 10;
 
 pub enum Line<'a> {
     Text(&'a [u8]),
-    TooLong,
+    /// With the cause.
+    Unreadable(&'static str),
 }
 
 pub struct Lines<'a> {
@@ -47,7 +48,15 @@ impl<'a> Lines<'a> {
                 self.reader.skip_until(b'\n')?;
             }
             match self.line.trim_ascii() {
-                line if is_cut || line.len() > LONGEST => return Ok(Some(Line::TooLong)),
+                line if is_cut || line.len() > LONGEST => {
+                    return Ok(Some(Line::Unreadable("(longer than 64 KiB)")));
+                }
+                // Servers escape it, so this is many lines, and reading the first would lose the rest.
+                line if memchr::memchr(b'\r', line).is_some() => {
+                    return Ok(Some(Line::Unreadable(
+                        "(a carriage return inside the line; save the log with LF line ends)",
+                    )));
+                }
                 [] | [b'#', ..] => {}
                 _ => return Ok(Some(Line::Text(self.line.trim_ascii()))),
             }

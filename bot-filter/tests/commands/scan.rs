@@ -101,6 +101,8 @@ fn a_log_that_cannot_answer_says_why_first() {
         1
     );
     sandbox.cli(&format!("{SCAN} log --html ./log")).fails_with("overwrite");
+    sandbox.write("log", sample().replace('\n', "\r"));
+    sandbox.cli(&format!("{SCAN} log --show-skipped")).fails_with("LF line ends");
 }
 
 #[test]

@@ -114,7 +114,7 @@ impl Scan<'_> {
             self.tally.lines += 1;
             let text = match line {
                 Line::Text(text) => text,
-                Line::TooLong => b"(longer than 64 KiB)",
+                Line::Unreadable(cause) => cause.as_bytes(),
             };
             if let Some(record) = logs::parse(text, &self.arguments.keys) {
                 readable = true;
