@@ -87,6 +87,7 @@ impl Resolver {
         self.cache.remove(&address);
         self.names(address).await
     }
+
     async fn resolve(self: Arc<Self>, address: IpAddr) -> Arc<Names> {
         let (names, until) = match self.query(address.into(), RecordType::PTR).await {
             Ok((records, until)) => self.confirm(address, records, until).await,

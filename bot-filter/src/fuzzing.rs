@@ -27,6 +27,7 @@ pub fn robots(file: &[u8]) {
         assert!(robots.decide(&CATALOG, "googlebot", &Path::new("/robots.txt")).allowed);
     }
 }
+
 pub fn list(body: &[u8]) {
     let format = Format { html: true, service: body.len().is_multiple_of(2).then(|| "A".into()) };
     if let Ok(prefixes) = lists::read::read(body, &format) {

@@ -102,6 +102,7 @@ pub fn path_with_traefik() -> Result<std::ffi::OsString> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     Ok(std::env::join_paths(std::env::split_paths(&path).chain(traefik.parent().map(Into::into)))?)
 }
+
 /// The standard library's source, from which `core` is built for the BPF target.
 pub fn rust_source() -> Result<PathBuf> {
     const LIBRARY: &str = "lib/rustlib/src/rust/library";

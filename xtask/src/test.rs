@@ -48,7 +48,8 @@ pub fn run_all(options: &Options) -> Result<()> {
         tests.env("LAB_PATH", set_up::path_with_traefik()?);
     } else {
         eprintln!(
-            "Skipping the tests in `proxies::traefik`, which need traefik, or micromamba to fetch it"
+            "Skipping the tests in `proxies::traefik`, which need traefik, or micromamba to fetch \
+             it"
         );
         tests.args(["--skip", "proxies::traefik"]);
     }

@@ -154,7 +154,8 @@ fn kernel() -> Result<String> {
     let ((release, version), (major, minor)) = (host::kernel_release(), host::OLDEST_KERNEL);
     ensure!(
         version >= Some(host::OLDEST_KERNEL),
-        "Linux {release} is too old to filter packets; upgrade to {major}.{minor} or later, or use --listen alone"
+        "Linux {release} is too old to filter packets; upgrade to {major}.{minor} or later, or \
+         use --listen alone"
     );
     Ok(format!("Linux {release}"))
 }
@@ -170,10 +171,12 @@ fn device(interface: &Interface, own: Option<(&str, Option<u32>)>) -> Result<Str
     {
         ensure!(
             !occupant.starts_with("bot_filter"),
-            "{facts}; {occupant} is filtering with no daemon at this socket; start one, or run `bot-filter detach`"
+            "{facts}; {occupant} is filtering with no daemon at this socket; start one, or run \
+             `bot-filter detach`"
         );
         bail!(
-            "{facts}; another XDP program, {occupant}, is attached, so --attach auto uses tc; remove it for native XDP"
+            "{facts}; another XDP program, {occupant}, is attached, so --attach auto uses tc; \
+             remove it for native XDP"
         );
     }
     if let Some((mode, _)) = own {
@@ -181,7 +184,8 @@ fn device(interface: &Interface, own: Option<(&str, Option<u32>)>) -> Result<Str
     }
     ensure!(
         interface.mtu <= ONE_PAGE_MTU,
-        "{facts}; many drivers refuse native XDP above MTU {ONE_PAGE_MTU}; --attach auto then uses tc"
+        "{facts}; many drivers refuse native XDP above MTU {ONE_PAGE_MTU}; --attach auto then \
+         uses tc"
     );
     Ok(format!("{facts}; no XDP program attached"))
 }
@@ -196,7 +200,8 @@ fn marks(mask: MarkMask, rules: &[String]) -> Result<String> {
     };
     if let Some(rule) = rules.iter().find(touches) {
         bail!(
-            "a rule uses bits of {:#x}: `{rule}`; unless it is meant to read the tags, choose another --mark-mask",
+            "a rule uses bits of {:#x}: `{rule}`; unless it is meant to read the tags, choose \
+             another --mark-mask",
             mask.bits()
         );
     }
@@ -208,12 +213,14 @@ fn resolver(settings: &Settings) -> Result<String> {
         .block_on(Resolver::new(settings.resolver, settings.catalog.clone()).names(KNOWN_GOOD));
     if let Names::NoAnswer(cause) = &*names {
         bail!(
-            "no answer about {KNOWN_GOOD} ({cause}), so unlisted claims stay unknown; give a working --resolver, or --no-dns"
+            "no answer about {KNOWN_GOOD} ({cause}), so unlisted claims stay unknown; give a \
+             working --resolver, or --no-dns"
         );
     }
     ensure!(
         !denies_known_good(&names, &settings.catalog),
-        "it denies {KNOWN_GOOD}, a known Googlebot address; give a --resolver that answers public reverse look-ups"
+        "it denies {KNOWN_GOOD}, a known Googlebot address; give a --resolver that answers public \
+         reverse look-ups"
     );
     Ok(format!("confirms {KNOWN_GOOD} as Googlebot"))
 }

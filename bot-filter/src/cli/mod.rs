@@ -43,9 +43,8 @@ const ERROR: u8 = 2;
 
 #[derive(Parser)]
 #[command(name = "bot-filter", version, about, max_term_width = 110)]
-#[command(
-    after_help = "Each option is also a BOT_FILTER_* variable and a key of the configuration file. Exit code 2 is any error."
-)]
+#[command(after_help = "Each option is also a BOT_FILTER_* variable and a key of the \
+                        configuration file. Exit code 2 is any error.")]
 struct Arguments {
     #[command(subcommand)]
     command: Command,

@@ -174,7 +174,11 @@ fn test(context: &Context, arguments: &Test) -> Result<ExitCode> {
         .chain(&crawlers)
         .any(|row| !row.decision.allowed && row.page.as_ref().is_some_and(|page| !page.index))
     {
-        warnings.push("robots.txt hides the page's noindex from a crawler that it blocks, so the URL can still be indexed; allow the crawl".into());
+        warnings.push(
+            "robots.txt hides the page's noindex from a crawler that it blocks, so the URL can \
+             still be indexed; allow the crawl"
+                .into(),
+        );
     }
     let report = Report { chosen, crawlers, warnings };
     context.output.report(&report, describe)?;

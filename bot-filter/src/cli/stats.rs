@@ -16,16 +16,29 @@ pub fn watch(context: &Context) -> Result<()> {
         let (stats, time) = (context.ask(&Request::Stats)?, jiff::Timestamp::now());
         rates.record(&stats);
         let packets = rates.packets.iter().map(|([source, action], [packets, bytes])| {
-            format!("{time:.0} source={source} action={action} packets={} bytes={} packets/s={} bytes/s={}", packets.total, bytes.total, packets.rate(), bytes.rate())
+            format!(
+                "{time:.0} source={source} action={action} packets={} bytes={} packets/s={} \
+                 bytes/s={}",
+                packets.total,
+                bytes.total,
+                packets.rate(),
+                bytes.rate()
+            )
         });
         let requests = rates.requests.iter().map(|([crawler, verdict, action], requests)| {
-            format!("{time:.0} crawler={crawler} verdict={verdict} action={action} requests={} requests/s={}", requests.total, requests.rate())
+            format!(
+                "{time:.0} crawler={crawler} verdict={verdict} action={action} requests={} \
+                 requests/s={}",
+                requests.total,
+                requests.rate()
+            )
         });
         let lines = packets.chain(requests).reduce(|all, line| all + "\n" + &line);
         context.output.report(&stats, |_| lines.unwrap_or(format!("{time:.0} packets=0")))?;
         std::thread::sleep(std::time::Duration::from_secs(1));
     }
 }
+
 fn describe(stats: &Stats) -> String {
     let packets = stats.counters.iter().map(|count| {
         [

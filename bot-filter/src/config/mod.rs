@@ -165,6 +165,7 @@ impl Settings {
             .map(|file| read(&file.path).with_context(|| file.path.display().to_string()))
             .collect()
     }
+
     pub fn warnings(&self, ephemeral_ports: &std::ops::RangeInclusive<u16>) -> Vec<String> {
         let mut warnings = self.packets.warnings(ephemeral_ports);
         if self.robots.is_empty() && !self.enforce_robots.is_empty() {
@@ -172,11 +173,16 @@ impl Settings {
         }
         warnings.extend(self.requests.warnings(&self.catalog));
         if self.automatic_bans.is_some() && self.fixed.listen.is_none() {
-            warnings.push("--ban-impostors does nothing without --listen, since only a web server sees the User-Agent".into());
+            warnings.push(
+                "--ban-impostors does nothing without --listen, since only a web server sees the \
+                 User-Agent"
+                    .into(),
+            );
         }
         warnings
     }
 }
+
 /// What the command line said, kept so that a reload can lay it over the file again.
 #[derive(Clone)]
 pub struct Invocation {
@@ -194,7 +200,8 @@ impl Invocation {
         if let Some(Endpoint::Tcp(address)) = &options.listen {
             anyhow::ensure!(
                 address.ip().is_loopback() || options.allow_remote_checks == Some(true),
-                "whoever can reach {address} can name any address and get it banned; listen on 127.0.0.1, or add --allow-remote-checks"
+                "whoever can reach {address} can name any address and get it banned; listen on \
+                 127.0.0.1, or add --allow-remote-checks"
             );
         }
         let flagged = options.policy_flags.iter().flatten().map(|flag| (flag.0.clone(), flag.1));

@@ -131,6 +131,7 @@ pub struct FleetStatus {
     pub pending: usize,
     pub error: Option<String>,
 }
+
 #[derive(Serialize, Deserialize)]
 pub struct Entries {
     pub bans: Vec<Entry>,
@@ -224,6 +225,7 @@ impl fmt::Display for Finding {
         }
     }
 }
+
 pub struct Client(UnixStream);
 
 impl Client {
@@ -248,7 +250,8 @@ impl Client {
     pub fn connect(socket: &Path) -> Result<Self> {
         Self::find(socket)?.with_context(|| {
             format!(
-                "no daemon answers at {}; start one with `bot-filter run`, or name its socket with --socket",
+                "no daemon answers at {}; start one with `bot-filter run`, or name its socket \
+                 with --socket",
                 socket.display()
             )
         })

@@ -234,7 +234,8 @@ fn public_reason(cause: &Cause, judgement: &Judgement) -> String {
             format!("This site limits the requests of {token}; try again later.")
         }
         Cause::Policy { key, .. } if key == "impostor" => format!(
-            "Your User-Agent says {token}, but your address does not belong to that crawler. If a browser extension changes your User-Agent, turn it off."
+            "Your User-Agent says {token}, but your address does not belong to that crawler. If a \
+             browser extension changes your User-Agent, turn it off."
         ),
         Cause::Robots => format!("This site's robots.txt does not permit {token} here."),
         Cause::Policy { .. } => format!("This site does not permit {token}."),

@@ -144,19 +144,25 @@ impl Daemon {
     fn reload(&self) -> Result<()> {
         let reloaded = self.change(|view| {
             let mut settings = self.invocation.settings()?;
-settings.read_robots()?;
+            settings.read_robots()?;
             ensure!(
                 settings.interfaces.is_empty() == view.settings.interfaces.is_empty(),
                 "starting or stopping the packet filter takes a restart"
             );
             if settings.fixed != view.settings.fixed {
-                warn!("some changes take a restart: see \"Reloading\" in the manual's configuration page");
+                warn!(
+                    "some changes take a restart: see \"Reloading\" in the manual's configuration \
+                     page"
+                );
                 settings.fixed = view.settings.fixed.clone();
             }
-            let reopen = |spec: &Arc<_>| match view.lists.iter().find(|list| list.spec.reads_like(spec)) {
-                Some(list) if list.spec.is_remote() => Ok(List { spec: Arc::clone(spec), ..list.clone() }),
-                _ => lists::open(spec, &self.cache),
-            };
+            let reopen =
+                |spec: &Arc<_>| match view.lists.iter().find(|list| list.spec.reads_like(spec)) {
+                    Some(list) if list.spec.is_remote() => {
+                        Ok(List { spec: Arc::clone(spec), ..list.clone() })
+                    }
+                    _ => lists::open(spec, &self.cache),
+                };
             let lists = settings.lists.iter().map(reopen).collect::<Result<_>>()?;
             Ok(View::new(settings, lists, view.allowed.clone()))
         });

@@ -34,7 +34,8 @@ pub fn run(invocation: Invocation, settings: Settings) -> Result<()> {
     let fixed = settings.fixed.clone();
     ensure!(
         !settings.interfaces.is_empty() || fixed.listen.is_some(),
-        "there is nothing to do; give --iface to filter packets, --listen to answer a web server, or both"
+        "there is nothing to do; give --iface to filter packets, --listen to answer a web server, \
+         or both"
     );
     // Each connection from a web server takes a descriptor.
     let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
@@ -102,7 +103,8 @@ fn lock_state(folder: &Path) -> Result<Option<File>> {
     let lock = fs::create_dir_all(folder).and_then(|()| File::open(folder)).ok();
     ensure!(
         !matches!(lock.as_ref().map(File::try_lock), Some(Err(TryLockError::WouldBlock))),
-        "another daemon is already running with {}; stop it first, or give this one its own --state-dir",
+        "another daemon is already running with {}; stop it first, or give this one its own \
+         --state-dir",
         folder.display()
     );
     Ok(lock)
@@ -127,6 +129,7 @@ fn shed_privileges(daemon: &Daemon) -> Result<()> {
         .map(|path| (path, AccessFlags::W_OK));
     privileges::shed(!settings.interfaces.is_empty(), &read.chain(written).collect::<Vec<_>>())
 }
+
 async fn keep_time(daemon: Arc<Daemon>) {
     let mut ticks = interval(Duration::from_millis(500));
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -148,6 +151,7 @@ fn keep_large_blocks_apart() {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10);
     }
 }
+
 /// Building tables takes far more memory than keeping them, and glibc holds on to what is freed.
 pub fn release_memory() {
     #[cfg(target_env = "gnu")]

@@ -29,7 +29,13 @@ impl Server {
         let url = Url::parse(url.trim())
             .ok()
             .filter(|url| matches!(url.scheme(), "redis" | "rediss") && url.has_host());
-        let server = Self { url: url.context("write --fleet as redis://HOST or rediss://HOST, with an optional :PORT and /DATABASE")?, password_file };
+        let server = Self {
+            url: url.context(
+                "write --fleet as redis://HOST or rediss://HOST, with an optional :PORT and \
+                 /DATABASE",
+            )?,
+            password_file,
+        };
         Ok(server)
     }
 

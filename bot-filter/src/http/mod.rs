@@ -82,7 +82,12 @@ impl FromStr for Endpoint {
             return Ok(Self::Unix(path.into()));
         }
         let address = text.to_ascii_lowercase().replace("localhost", "127.0.0.1").parse().ok();
-        address.map(Self::Tcp).with_context(|| format!("{text:?} is no place to listen; write 127.0.0.1:9811 or unix:/run/bot-filter/check.sock"))
+        address.map(Self::Tcp).with_context(|| {
+            format!(
+                "{text:?} is no place to listen; write 127.0.0.1:9811 or \
+                 unix:/run/bot-filter/check.sock"
+            )
+        })
     }
 }
 

@@ -107,7 +107,8 @@ pub fn usable<'a>(interfaces: &'a [Interface], name: &str) -> Result<&'a Interfa
         })?;
     ensure!(
         interface.has_ethernet_header,
-        "{name} has no Ethernet header (a tunnel or WireGuard device), so it cannot be filtered; use --listen for traffic that arrives there"
+        "{name} has no Ethernet header (a tunnel or WireGuard device), so it cannot be filtered; \
+         use --listen for traffic that arrives there"
     );
     Ok(interface)
 }

@@ -45,6 +45,7 @@ impl Maps {
         let bytes: &[u8; N] = bytemuck::bytes_of(value).try_into()?;
         Ok(self.open::<Array<MapData, [u8; N]>>(name)?.set(0, bytes, 0)?)
     }
+
     pub fn open<T: TryFrom<Map, Error = MapError>>(&self, name: &str) -> Result<T> {
         let fd = self.get(name).with_context(|| format!("no map {name}"))?;
         let map = Map::from_map_data(MapData::from_fd(fd.try_clone_to_owned()?)?)?;

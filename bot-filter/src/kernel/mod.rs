@@ -187,6 +187,7 @@ impl Filter {
     pub fn listing(&self, address: std::net::IpAddr) -> Result<lookup::Listing> {
         lookup::listing(&self.program, address)
     }
+
     pub fn counts(&self) -> Result<Vec<Count>> {
         self.program.sources.counts(&self.program.maps)
     }
@@ -223,6 +224,7 @@ fn unpin(pins: Pins) -> Result<usize> {
 pub fn detach_orphans() -> Result<usize> {
     Pins::existing().unwrap_or_default().map_or(Ok(0), unpin)
 }
+
 /// Removes what a daemon that is no longer running left attached, and returns how many programs that was.
 pub fn detach_leftovers() -> Result<usize> {
     privileges::require()?;

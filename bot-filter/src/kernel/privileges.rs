@@ -52,12 +52,14 @@ pub fn shed(filters: bool, files: &[(&Path, AccessFlags)]) -> Result<()> {
     caps::set(None, CapSet::Permitted, &kept)?;
     Ok(nix::sys::prctl::set_no_new_privs()?)
 }
+
 /// Adds the fix to an error from creating a map or loading a program.
 pub fn explain(error: anyhow::Error) -> anyhow::Error {
     let code = error.chain().find_map(|cause| cause.downcast_ref::<io::Error>()?.raw_os_error());
     error.context(match code {
         Some(libc::EPERM | libc::ENOMEM) => {
-            "the kernel gave no memory for BPF maps; raise the memlock limit (`ulimit -l unlimited`) and the cgroup's MemoryMax, and in a container allow the bpf system call"
+            "the kernel gave no memory for BPF maps; raise the memlock limit (`ulimit -l \
+             unlimited`) and the cgroup's MemoryMax, and in a container allow the bpf system call"
         }
         _ => "the kernel refused the filter; it needs Linux 5.18 or later, with BPF",
     })

@@ -150,6 +150,7 @@ fn index_bits(family: Family, boundaries: usize) -> u32 {
         Family::V6 => (bits + 4).clamp(IMPLIED_BITS, 22),
     }
 }
+
 pub fn guard(guarded: &[Ports], front: &mut Front) {
     front.ports.fill(0);
     for ports in guarded {

@@ -55,7 +55,8 @@ fn read_text(text: &str) -> Result<Vec<IpNet>> {
                     continue;
                 }
                 bail!(
-                    "line {number}: {:?} is not an address or prefix; correct it, or start the line with #",
+                    "line {number}: {:?} is not an address or prefix; correct it, or start the \
+                     line with #",
                     excerpt(first, 60)
                 );
             };

@@ -53,6 +53,7 @@ pub fn is_local(address: IpAddr) -> bool {
         IpAddr::V6(address) => V6::from(address.to_bits()).is_local(),
     }
 }
+
 /// The ranges that never belong to a client on the internet.
 pub fn local_prefixes() -> impl Iterator<Item = IpNet> {
     let v4 = LOCAL_V4.map(|(first, length)| (Ipv4Addr::from(first).into(), length));

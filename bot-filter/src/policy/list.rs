@@ -102,11 +102,13 @@ impl ListSpec {
     pub fn is_trusted_proxy(&self) -> bool {
         matches!((self.role, self.standing), (Role::TrustedProxy | Role::Cdn, Standing::Allowed))
     }
+
     /// Whether a copy of one is a copy of the other.
     pub fn reads_like(&self, other: &Self) -> bool {
         (&self.name, self.role, &self.locations, &self.format)
             == (&other.name, other.role, &other.locations, &other.format)
     }
+
     /// Refuses a copy that is more likely a fault than the publisher's intent.
     pub fn accept(&self, new: &PrefixSet) -> Result<()> {
         let published = matches!(self.role, Role::Crawler | Role::Cdn);
@@ -186,16 +188,21 @@ impl List {
             [self, other].map(|list| list.snapshot.as_ref().map(|copy| &copy.prefixes));
         own == others
     }
+
     pub fn check_shrinkage(&self, new: &PrefixSet) -> Result<()> {
         // A mirror's list need not resemble the built-in one.
-        let from_publisher = |location: &Location| matches!(location, Location::Url(url) if url.host_str().is_some_and(|host| BUILT_IN_PUBLISHERS.contains(&host)));
+        let from_publisher = |location: &Location| {
+            let Location::Url(url) = location else { return false };
+            url.host_str().is_some_and(|host| BUILT_IN_PUBLISHERS.contains(&host))
+        };
         let downloaded = match self.origin() {
             Some(Origin::BuiltIn) => self.spec.locations.iter().all(from_publisher),
             origin => matches!(origin, Some(Origin::Download | Origin::Cache)),
         };
         ensure!(
             !downloaded || new.published() * 5 >= self.published(),
-            "held back: {} entries would replace {}; if that is right, run `bot-filter lists update {} --force`",
+            "held back: {} entries would replace {}; if that is right, run `bot-filter lists \
+             update {} --force`",
             new.published(),
             self.published(),
             self.spec.name
@@ -215,10 +222,12 @@ pub fn holder(
         .into_iter()
         .find_map(|list| Some((list, list.snapshot.as_ref()?.prefixes.covering(inner)?)))
 }
+
 /// With no copy of a list of proxies or allowed addresses, any address might be in it.
 pub fn lacks_allowed(lists: &[List]) -> bool {
     lists.iter().any(|list| list.spec.standing == Standing::Allowed && list.snapshot.is_none())
 }
+
 pub fn check_total(prefixes: usize) -> Result<()> {
     ensure!(
         prefixes <= MOST_PREFIXES,

@@ -142,19 +142,23 @@ impl PacketPolicy {
         let mut warnings = Vec::new();
         if self.unverified == Unverified::Drop {
             warnings.push(
-                "--unverified drop drops every human visitor on the guarded ports; it is for a port or host set aside for crawlers".into(),
+                "--unverified drop drops every human visitor on the guarded ports; it is for a \
+                 port or host set aside for crawlers"
+                    .into(),
             );
         }
         for ports in &self.ports {
             if ports.tcp && ports.numbers.contains(&22) {
                 warnings.push(format!(
-                    "{ports} guards port 22, which can lock you out of SSH; --allow your own address"
+                    "{ports} guards port 22, which can lock you out of SSH; --allow your own \
+                     address"
                 ));
             }
             if ports.numbers.start() <= ephemeral.end() && ephemeral.start() <= ports.numbers.end()
             {
                 warnings.push(format!(
-                    "{ports} is in the ephemeral range, so replies to this host's own connections can be dropped; add it to net.ipv4.ip_local_reserved_ports"
+                    "{ports} is in the ephemeral range, so replies to this host's own connections \
+                     can be dropped; add it to net.ipv4.ip_local_reserved_ports"
                 ));
             }
         }

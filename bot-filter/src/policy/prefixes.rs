@@ -43,6 +43,7 @@ impl PrefixSet {
         let after = self.outermost.partition_point(|prefix| *prefix <= inner);
         self.outermost[..after].last().copied().filter(|prefix| prefix.contains(&inner))
     }
+
     pub fn without<'a>(&'a self, others: &[&'a Self]) -> Self {
         let kept = |family| {
             let layers = others.iter().map(|other| (false, *other)).chain([(true, self)]);
@@ -53,6 +54,7 @@ impl PrefixSet {
         };
         Family::BOTH.into_iter().flat_map(kept).collect()
     }
+
     fn of(&self, family: Family) -> &[IpNet] {
         let split = (self.outermost).partition_point(|prefix| prefix.addr().is_ipv4());
         match family {

@@ -67,7 +67,8 @@ impl RequestPolicy {
                 && catalog.crawler(key.trim()).is_none()
             {
                 bail!(
-                    "the policy names {key:?}; use verified, impostor or unknown, or a crawler or category from `bot-filter crawlers`"
+                    "the policy names {key:?}; use verified, impostor or unknown, or a crawler or \
+                     category from `bot-filter crawlers`"
                 );
             }
             policy.insert(key.trim().to_ascii_lowercase(), treatment);
@@ -129,11 +130,15 @@ impl RequestPolicy {
         let refused = catalog.crawlers.iter().filter(|crawler| {
             crawler.category == Category::Search && self.for_genuine(crawler) == Treatment::Refuse
         });
-        let loss = |crawler: &Arc<Crawler>| {
-            match &*crawler.id {
-            "googlebot" => "refusing googlebot removes the site from Google Search, Discover, Images, Video, News and AI Overviews at once; to stay out of AI training only, refuse google-extended".into(),
-            id => format!("refusing {id} removes the site from the search results of {} that it feeds", crawler.operator),
-        }
+        let loss = |crawler: &Arc<Crawler>| match &*crawler.id {
+            "googlebot" => "refusing googlebot removes the site from Google Search, Discover, \
+                            Images, Video, News and AI Overviews at once; to stay out of AI \
+                            training only, refuse google-extended"
+                .into(),
+            id => format!(
+                "refusing {id} removes the site from the search results of {} that it feeds",
+                crawler.operator
+            ),
         };
         refused.map(loss).collect()
     }

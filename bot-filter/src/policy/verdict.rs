@@ -196,14 +196,16 @@ impl fmt::Display for Evidence {
             Self::NoClaim => write!(out, "the User-Agent claims no known crawler"),
             Self::NoClient => write!(
                 out,
-                "X-Forwarded-For holds no address; use the configuration that `bot-filter snippet` prints"
+                "X-Forwarded-For holds no address; use the configuration that `bot-filter \
+                 snippet` prints"
             ),
             Self::Allowed(list, prefix) => write!(out, "{prefix} is allowed ({list})"),
             Self::Listed(list, prefix) => write!(out, "the list {list} holds {prefix}"),
             Self::Named(name) => write!(out, "its name is {name}, which resolves back to it"),
             Self::Local => write!(
                 out,
-                "the address is local, so a gateway or proxy hides the client; name that with --trusted-proxy"
+                "the address is local, so a gateway or proxy hides the client; name that with \
+                 --trusted-proxy"
             ),
             Self::TrustedProxy(list) => {
                 write!(out, "the address is a proxy's ({list}), and no client is named behind it")

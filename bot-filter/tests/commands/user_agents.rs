@@ -56,6 +56,7 @@ mod corpus {
         let browsers = read("top-user-agents.json").to_lowercase();
         assert_eq!(pattern.split('|').find(|word| browsers.contains(word)), None);
     }
+
     /// Expects the longest token in the text, with a model-labelled list of the texts where that is wrong.
     #[test]
     #[ignore = "needs the corpus"]

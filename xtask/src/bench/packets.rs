@@ -81,6 +81,7 @@ pub fn ban(lab: &Lab, family: Family, count: usize) -> Vec<ipnet::IpNet> {
     assert!(lab.json("status")["bans"]["in_force"].as_u64().unwrap() * 100 >= count as u64 * 99);
     hosts
 }
+
 pub fn run(lab: &Lab, lists: &Lists) -> Result<()> {
     let mut sheet = Sheet::new(lab)?;
     let google = lists.google(lab);

@@ -51,7 +51,8 @@ pub fn run(lab: &Lab) {
     let _daemon =
         lab.listen("--iface web0 --no-dns --ban-impostors --ban-after 1 --ban-breaker 1000");
     let _backend = backend(lab);
-    let visitor = "User-Agent: Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0.0.0 Safari/537.36";
+    let visitor = "User-Agent: Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 \
+                   (KHTML, like Gecko) Chrome/140.0.0.0 Safari/537.36";
     let mut rows = Vec::new();
     for proxy in Proxy::ALL {
         let rate = |snippet| {

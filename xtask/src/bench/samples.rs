@@ -127,6 +127,7 @@ impl Lists {
         }
         (options.join(" "), prefixes)
     }
+
     pub fn blocklists(&self, lab: &Lab) -> Vec<IpNet> {
         let provide = |(name, size): (&str, usize)| {
             let stand_in = || {

@@ -139,11 +139,13 @@ impl Scan<'_> {
         }
         ensure!(
             readable,
-            "no line is a request in a format that scan knows; --show-skipped prints them, and --ip-key names a JSON log's address"
+            "no line is a request in a format that scan knows; --show-skipped prints them, and \
+             --ip-key names a JSON log's address"
         );
         if !has_agents {
             self.tally.warnings.push(format!(
-                "{} has no User-Agent field, so no claim can be found in it. Log that header, or name its JSON key with --user-agent-key.",
+                "{} has no User-Agent field, so no claim can be found in it. Log that header, or \
+                 name its JSON key with --user-agent-key.",
                 log.display()
             ));
         }

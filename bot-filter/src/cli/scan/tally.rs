@@ -218,6 +218,7 @@ impl Tally {
         };
         self.violations.entry(crawler.id.clone()).or_insert_with(first).requests += 1;
     }
+
     fn add_to_period(&mut self, second: i64, verdict: Verdict, count: u64) {
         self.periods
             .entry(second - second.rem_euclid(PERIOD_SECONDS[self.period]))
@@ -250,7 +251,8 @@ impl Tally {
             self.hidden.iter().max_by_key(|(_, count)| count).filter(|_| hidden * 2 > read)
         {
             let warning = format!(
-                "{hidden} of {read} requests do not show their client, so their claims stay unknown: {cause}. The log must hold X-Forwarded-For or the client's own address."
+                "{hidden} of {read} requests do not show their client, so their claims stay \
+                 unknown: {cause}. The log must hold X-Forwarded-For or the client's own address."
             );
             self.warnings.insert(0, warning);
         }
@@ -278,7 +280,8 @@ impl Tally {
             robots_violations: self.violations.into_values().collect(),
             period_seconds: PERIOD_SECONDS[self.period],
             periods: self.periods.into_iter().filter_map(period).collect(),
-            note: "Old lines are judged by today's lists and DNS: an address that a crawler has since given up shows as an impostor.",
+            note: "Old lines are judged by today's lists and DNS: an address that a crawler has \
+                   since given up shows as an impostor.",
         }
     }
 }

@@ -101,7 +101,9 @@ fn render(arguments: &Arguments, site: &Site) -> Result<String> {
         .context("the daemon has no listener; give it and this command --listen 127.0.0.1:9811")?;
     ensure!(
         arguments.direct != site.trusts_a_proxy,
-        "say where requests come from: either --direct, if visitors connect straight to this server, or --trusted-proxy on the daemon, for a CDN or load balancer. Behind a proxy that is not named, real crawlers look like impostors"
+        "say where requests come from: either --direct, if visitors connect straight to this \
+         server, or --trusted-proxy on the daemon, for a CDN or load balancer. Behind a proxy \
+         that is not named, real crawlers look like impostors"
     );
     let address = match (listen, arguments.program) {
         (Endpoint::Tcp(address), _) if address.ip().is_unspecified() => {
