@@ -94,8 +94,12 @@ impl<'a> Fields<'a> {
         word
     }
 
-    fn number<N: FromStr>(&mut self) -> Option<N> {
-        str::from_utf8(self.word()).ok()?.parse().ok()
+    /// Servers write a dash for a value that they do not have, such as the status of no answer.
+    fn number<N: FromStr + Default>(&mut self) -> Option<N> {
+        match self.word() {
+            b"-" => Some(N::default()),
+            word => str::from_utf8(word).ok()?.parse().ok(),
+        }
     }
 
     /// A field that lacks its closing quote runs to the end of the line.

@@ -77,6 +77,13 @@ fn a_log_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn a_request_with_no_status_still_counts() {
+    let sandbox = Sandbox::default();
+    sandbox.write("log", line("203.0.113.9", "/", 200, GOOGLEBOT).replace("200 100", "- -"));
+    assert_eq!(sandbox.json(&format!("{SCAN} log"))["verdicts"]["impostor"], 1);
+}
+
+#[test]
 fn a_log_that_cannot_answer_says_why_first() {
     let sandbox = Sandbox::default();
     let through_cdn = line("104.16.0.1", "/", 200, GOOGLEBOT).replace('\n', " \"192.0.2.5\"\n");
@@ -171,8 +178,11 @@ mod corpus {
         for log in lab::corpus_files("logs") {
             let outcome =
                 Sandbox::default().cli(&format!("{SCAN} {} --show-skipped", log.display()));
-            // One log has a gzip file in its middle.
-            let mut skipped_text = outcome.stderr.lines().filter(|line| !line.contains('\u{fffd}'));
+            // One log has a gzip file in its middle, and one a line of nginx's error log.
+            let mut skipped_text = outcome
+                .stderr
+                .lines()
+                .filter(|line| !line.contains('\u{fffd}') && !line.contains(" [error] "));
             assert!(
                 outcome.code == 0 && !skipped_text.any(|line| line.contains("HTTP/")),
                 "{outcome:#?}"
