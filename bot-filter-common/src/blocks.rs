@@ -4,6 +4,8 @@
 //! point at a sorted run of boundaries, whose length is a power of two. A boundary is an address
 //! without its first 16 bits, shifted left, with the source that starts there in the low byte.
 
+use core::hint::black_box;
+
 use bytemuck::{Pod, Zeroable};
 
 use crate::{
@@ -85,6 +87,7 @@ impl Searchable for V6 {
 fn borrow(from: u64, taken: u64, carried: u64) -> u64 {
     (!from & taken | (!from | taken) & from.wrapping_sub(taken).wrapping_sub(carried)) >> 63
 }
+
 /// The blocklist that holds `address`, if one does.
 #[inline]
 #[expect(clippy::cast_possible_truncation, reason = "shifted into range")]
@@ -101,7 +104,8 @@ pub fn find<A: Searchable>(table: &impl Table, layout: Layout, address: A) -> Op
         let mut at = layout.boundaries_at + (entry >> STEP_BITS) * A::BOUNDARY_WORDS;
         let mut stride = A::BOUNDARY_WORDS << (steps - 1);
         while stride >= A::BOUNDARY_WORDS {
-            at += stride & address.is_below(table, at + stride)?.wrapping_sub(1);
+            // Hidden from the compiler, which would turn the mask back into a branch.
+            at += stride & black_box(address.is_below(table, at + stride)?).wrapping_sub(1);
             stride /= 2;
         }
         A::source(table, at)?

@@ -23,7 +23,6 @@ const VLAN: u16 = 0x8100_u16.to_be();
 const OUTER_VLAN: u16 = 0x88a8_u16.to_be();
 
 const HOP_BY_HOP: u8 = 0;
-
 const ROUTING: u8 = 43;
 const FRAGMENT: u8 = 44;
 const AUTHENTICATION: u8 = 51;

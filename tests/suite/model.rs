@@ -158,6 +158,29 @@ fn a_large_blocklist_holds_exactly_its_addresses() {
 
 #[test]
 #[ignore = "needs root"]
+fn with_every_feature_on_the_verifier_has_room_to_spare() {
+    const VERIFIER_LIMIT: u32 = 1_000_000;
+    let lab = Lab::enter();
+    // Too long to share a table with the short list.
+    let hosts =
+        (1..=10_500_u16).map(|n| format!("11.0.{}.{}\n2001:db8:{n:x}::1\n", n >> 7, n % 128 * 2));
+    lab.write("long", hosts.collect::<String>());
+    lab.write("short", "203.0.113.9\n2001:db8:ffff::9");
+    for mode in ["native", "tc"] {
+        let _daemon = lab.filter(&format!(
+            "--attach {mode} --unverified limit --block long --block short --allow 198.51.100.1 --log-drops"
+        ));
+        let filter = Probe::new(&lab, "program_id");
+        let passes = |source: &str| filter.passes(&Frame::from(source.parse().unwrap()).bytes());
+        let blocked = ["11.0.1.2", "2001:db8:5::1", "203.0.113.9", "2001:db8:ffff::9"];
+        assert_eq!((blocked.map(passes), passes("11.0.1.3")), ([false; 4], true));
+        let checked = lab::program(&lab, "program_id").verified_instruction_count().unwrap();
+        assert!(checked < VERIFIER_LIMIT / 2, "{mode}: the verifier took {checked} instructions");
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
 fn a_packet_with_no_readable_port_passes_unless_its_source_would_be_dropped() {
     let lab = Lab::enter();
     let _daemon = lab.filter("--block 203.0.113.9 --block 2001:db8:99::9");

@@ -24,7 +24,6 @@ pub struct Options {
 fn lint() -> Result<()> {
     run(cargo().args(["fmt", "--all", "--check"]))?;
     run(cargo().args("clippy --locked --workspace --all-targets -- --deny warnings".split(' ')))?;
-
     run(ebpf::cargo("clippy")?.args(["--", "--deny", "warnings"]))?;
     ebpf::check()
 }
@@ -38,7 +37,6 @@ pub fn run_all(options: &Options) -> Result<()> {
     let mut tests = cargo();
     tests.env("LAB_PACKAGE", crate::package::build(&release)?);
     tests.args(["test", "--locked", "--no-fail-fast", "--tests"]);
-
     if !shell::is_root() {
         tests.args(["--config", r#"target."cfg(unix)".runner = ["sudo", "--preserve-env"]"#]);
     }
