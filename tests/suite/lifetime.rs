@@ -125,7 +125,12 @@ fn no_filter_is_left_by_a_failed_start_or_when_the_interface_is_no_longer_config
         2
     );
     assert_eq!(lab.visit("203.0.113.9", 443), 0);
-    drop(lab.filter("--persist --unverified drop"));
-    let _daemon = lab.listen("--persist");
-    assert_eq!(lab.visit("203.0.113.9", 443), 0);
+    sh("ip link add web2 type veth peer name web3");
+    for mode in ["native", "tc"] {
+        for successor in ["--persist", "--persist --iface web2", "--iface web2"] {
+            drop(lab.filter(&format!("--persist --attach {mode} --unverified drop")));
+            let _daemon = lab.listen(successor);
+            assert_eq!(lab.visit("203.0.113.9", 443), 0, "{mode}, then {successor}");
+        }
+    }
 }

@@ -13,8 +13,8 @@ use nix::{
 use tracing::{info, warn};
 
 use super::{
-    hook::{Hook, Place, remove_classic},
-    interface::Interface,
+    hook::{Hook, Place, remove_all_classic, remove_classic},
+    interface::{self, Interface},
     pins::Pins,
     program::{Entry, Program},
 };
@@ -137,10 +137,25 @@ fn attach(
     attach(program, interface, Place::Tc, false)
 }
 
+/// Removes the classic tc filters, which outlive their daemon, from interfaces that have none now.
+pub fn remove_unclaimed_classic() -> Result<usize> {
+    let mut removed = 0;
+    for interface in interface::all()? {
+        if let Ok(_claim) = UnixListener::bind_addr(&claim_address(&interface)?) {
+            removed += remove_all_classic(&interface);
+        }
+    }
+    Ok(removed)
+}
+
+fn claim_address(interface: &Interface) -> Result<SocketAddr> {
+    Ok(SocketAddr::from_abstract_name(format!("bot-filter/{}", interface.index))?)
+}
+
 /// Keeps a second daemon off the interface. An abstract socket belongs to the network namespace,
 /// as the interface does, and goes with its process.
 fn claim(interface: &Interface) -> Result<Option<UnixListener>> {
-    let address = SocketAddr::from_abstract_name(format!("bot-filter/{}", interface.index))?;
+    let address = claim_address(interface)?;
     if let Ok(claim) = UnixListener::bind_addr(&address) {
         return Ok(Some(claim));
     }

@@ -137,3 +137,8 @@ impl Hook {
 pub fn remove_classic(interface: &Interface, place: Place) -> bool {
     tc::qdisc_detach_program(&interface.name, TcAttachType::Ingress, place.entry().name()).is_ok()
 }
+
+/// Returns how many there were.
+pub fn remove_all_classic(interface: &Interface) -> usize {
+    [Place::Tc, Place::Tagger].into_iter().filter(|place| remove_classic(interface, *place)).count()
+}

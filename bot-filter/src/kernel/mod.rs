@@ -107,6 +107,7 @@ impl Filter {
     /// Leaves pinned exactly what is running under `--persist`, and nothing without it.
     fn settle_pins(&mut self) -> Result<()> {
         let Some(pins) = &self.pins else { return Ok(()) };
+        attachment::remove_unclaimed_classic()?;
         if !self.installation.persist {
             return self.pins.take().map_or(Ok(()), Pins::remove);
         }
@@ -222,16 +223,13 @@ fn unpin(pins: Pins) -> Result<usize> {
 
 /// For a daemon with no interface: an earlier one's pinned filter would go on with nobody to explain or change it.
 pub fn detach_orphans() -> Result<usize> {
-    Pins::existing().unwrap_or_default().map_or(Ok(0), unpin)
+    let Some(pins) = Pins::existing().unwrap_or_default() else { return Ok(0) };
+    Ok(unpin(pins)? + attachment::remove_unclaimed_classic()?)
 }
 
 /// Removes what a daemon that is no longer running left attached, and returns how many programs that was.
 pub fn detach_leftovers() -> Result<usize> {
     privileges::require()?;
-    let mut removed = Pins::existing()?.map_or(Ok(0), unpin)?;
-    for interface in interface::all()? {
-        let places = [Place::Tc, Place::Tagger].into_iter();
-        removed += places.filter(|place| hook::remove_classic(&interface, *place)).count();
-    }
-    Ok(removed)
+    let links = Pins::existing()?.map_or(Ok(0), unpin)?;
+    Ok(links + interface::all()?.iter().map(hook::remove_all_classic).sum::<usize>())
 }
