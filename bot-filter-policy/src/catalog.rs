@@ -214,15 +214,6 @@ impl Catalog {
         })
     }
 
-    /// Every token that a User-Agent can claim, in lower case.
-    pub fn tokens(&self) -> Vec<String> {
-        let requesting = self.crawlers.iter().filter(|crawler| !crawler.token_only);
-        requesting
-            .flat_map(|crawler| crawler.aliases.iter().chain([&crawler.id]))
-            .cloned()
-            .collect()
-    }
-
     pub fn crawler(&self, token: &str) -> Option<&Arc<Crawler>> {
         (self.crawlers.iter()).find(|crawler| crawler.id.eq_ignore_ascii_case(token))
     }

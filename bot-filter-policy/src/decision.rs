@@ -22,7 +22,9 @@ use crate::{
 pub(crate) const RETRY_WHEN_IN_DOUBT: Duration = Duration::from_secs(30);
 
 /// A request, as a web server describes it.
-#[derive(Clone, Debug, Default)]
+///
+/// It has no `Debug`, so that its cookie cannot end up in a log.
+#[derive(Clone, Default)]
 pub struct Request<'a> {
     pub agent: Cow<'a, [u8]>,
     /// Ends with the web server's TCP peer.
@@ -36,6 +38,10 @@ pub struct Request<'a> {
     pub fetch_dest: Cow<'a, str>,
     pub purpose: Cow<'a, str>,
     pub referer: Cow<'a, str>,
+    pub accept: Cow<'a, [u8]>,
+    pub accept_language: Cow<'a, [u8]>,
+    /// It holds the site's own secrets, so it is never logged or stored.
+    pub cookie: Cow<'a, [u8]>,
     /// `None` unless the request has a `Signature-Agent`.
     pub signed: Option<Box<SignedParts>>,
     pub seen: Seen,
@@ -52,7 +58,7 @@ pub enum Seen {
     AtCheck,
     /// It has been answered, so only a ban can follow.
     InLog,
-    /// The daemon also listens, and `/check` has had its turn.
+    /// `/check` has had its turn, or would have found nothing to count.
     InLogAndAtCheck,
     InReplay,
 }

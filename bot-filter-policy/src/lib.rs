@@ -4,12 +4,16 @@
 //! [`verdict`] judges whether its address is theirs, and [`decision`] says what it gets.
 
 pub mod address;
+pub mod asked;
 pub mod bans;
+pub mod callers;
 pub mod catalog;
 pub mod claims;
 pub mod client;
 pub mod decision;
 pub mod fleet;
+pub mod forwarded;
+pub mod hints;
 pub mod hosts;
 pub mod keyword;
 pub mod ledger;
@@ -24,7 +28,6 @@ pub mod requests;
 pub mod robots;
 pub mod rules;
 pub mod signatures;
-pub mod snippet;
 pub mod strikes;
 pub mod time;
 pub mod verdict;

@@ -19,6 +19,13 @@ pub struct Response {
 }
 
 impl Response {
+    pub fn parse(text: &str) -> Self {
+        let (head, body) =
+            text.split_once("\r\n\r\n").unwrap_or_else(|| panic!("no answer: {text:?}"));
+        let status = head.split([' ', '\r']).nth(1).unwrap().parse().unwrap();
+        Self { status, head: head.into(), body: body.into() }
+    }
+
     pub fn header(&self, name: &str) -> Option<&str> {
         let mut headers = self.head.lines().filter_map(|line| line.split_once(':'));
         headers.find(|(own, _)| own.eq_ignore_ascii_case(name)).map(|(_, value)| value.trim())
@@ -40,11 +47,11 @@ pub fn request(mut stream: impl Read + Write, start: &str, headers: &[&str]) -> 
     );
     let mut answer = Vec::new();
     let _ = stream.read_to_end(&mut answer);
-    let answer = String::from_utf8_lossy(&answer);
-    let (head, body) =
-        answer.split_once("\r\n\r\n").unwrap_or_else(|| panic!("no answer: {answer:?}"));
-    let body = if head.contains("Transfer-Encoding: chunked") { joined(body) } else { body.into() };
-    Response { status: head[9..12].parse().unwrap(), head: head.into(), body }
+    let mut response = Response::parse(&String::from_utf8_lossy(&answer));
+    if response.header("transfer-encoding") == Some("chunked") {
+        response.body = joined(&response.body);
+    }
+    response
 }
 
 fn joined(mut chunks: &str) -> String {

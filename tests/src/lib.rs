@@ -2,6 +2,7 @@
 //!
 //! Everything here panics on failure, with what went wrong.
 
+pub mod application;
 pub mod bulk;
 pub mod counts;
 pub mod dns_server;

@@ -1,24 +1,29 @@
 //! A real web server on port 80, configured with exactly what `snippet` prints.
 
-use std::{net::TcpStream, os::unix::process::CommandExt};
+use std::{collections::HashMap, net::TcpStream, os::unix::process::CommandExt};
 
 use crate::{Lab, Process};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Proxy {
     Nginx,
+    NginxWithoutLua,
     Caddy,
     Traefik,
     Haproxy,
     Apache,
 }
 
+/// For the top of an nginx configuration.
+pub const LUA_MODULE: &str = "load_module /usr/lib/nginx/modules/ndk_http_module.so;
+    load_module /usr/lib/nginx/modules/ngx_http_lua_module.so;";
+
 pub fn nginx(lab: &Lab, name: &str, main: &str, http: &str, port: u16) -> Process {
     let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
         .map(|kind| format!("{kind}_temp_path {name}-{kind};"))
         .concat();
     let config = format!(
-        "{main} daemon off; pid {name}.pid; error_log stderr; events {{ worker_connections 4096; }}
+        "{main} user www-data; daemon off; pid {name}.pid; error_log stderr; events {{ worker_connections 4096; }}
         http {{ access_log off; keepalive_requests 1000000; {temporary}\n{http}\n}}"
     );
     let config = lab.write(&format!("{name}.conf"), config);
@@ -70,74 +75,110 @@ pub fn serving(mut server: Process, port: u16) -> Process {
 }
 
 impl Proxy {
-    pub const ALL: [Self; 5] =
-        [Self::Nginx, Self::Caddy, Self::Traefik, Self::Haproxy, Self::Apache];
+    pub const ALL: [Self; 6] = [
+        Self::Nginx,
+        Self::NginxWithoutLua,
+        Self::Caddy,
+        Self::Traefik,
+        Self::Haproxy,
+        Self::Apache,
+    ];
 
-    /// With no options for `snippet`, it starts without one.
+    /// Starts a site that only forwards to port 8080. With no options for `snippet`, it has none.
     pub fn start(self, lab: &Lab, snippet: Option<&str>) -> Process {
-        let part = |name| {
-            snippet
-                .map(|options| {
-                    lab.cli(&format!("snippet {self:?} --part {name} {options}")).success()
-                })
-                .unwrap_or_default()
-        };
-        let (program, arguments, config) = match self {
-            Self::Nginx => {
-                let [main, http, server, location, errors] =
-                    ["main", "http", "server", "location", "errors"].map(part);
-                let site = format!(
-                    "{http} upstream site {{ server 127.0.0.1:8080; keepalive 128; }}
-                    server {{ listen [::]:80 ipv6only=off; set_real_ip_from 203.0.113.9; real_ip_header X-Forwarded-For; {server} {errors}
-                        location / {{ proxy_pass http://site; proxy_http_version 1.1; proxy_set_header Connection ''; {location} }} }}"
-                );
-                return nginx(lab, "nginx", &main, &site, 80);
+        let site = match self {
+            Self::Nginx | Self::NginxWithoutLua => {
+                "@http@ upstream site { server 127.0.0.1:8080; keepalive 128; }
+                server { @server@ listen [::]:80 ipv6only=off; set_real_ip_from 203.0.113.9; real_ip_header X-Forwarded-For;
+                    location / { @location@ proxy_pass http://site; proxy_http_version 1.1; proxy_set_header Connection ''; } }"
             }
             Self::Apache => {
-                let mut site = "RemoteIPHeader X-Forwarded-For\nRemoteIPTrustedProxy 203.0.113.9\n\
-                                AllowEncodedSlashes NoDecode\nMaxKeepAliveRequests 0\n\
-                                <VirtualHost *:80>\nProxyPass / http://127.0.0.1:8080/ nocanon\n</VirtualHost>\n"
-                    .to_owned();
-                if let Some(options) = snippet {
-                    lab.cli(&format!("snippet apache --output parts {options}")).success();
-                    site += "Include parts/bot-filter.conf";
-                }
-                return apache(lab, &["lua", "setenvif", "remoteip", "proxy", "proxy_http"], &site);
+                "RemoteIPHeader X-Forwarded-For\nRemoteIPTrustedProxy 203.0.113.9\n\
+                 AllowEncodedSlashes NoDecode\nMaxKeepAliveRequests 0\n\
+                 <VirtualHost *:80>\nProxyPass / http://127.0.0.1:8080/ nocanon\n</VirtualHost>\n@conf@"
             }
             Self::Caddy => {
-                let config = format!(
-                    "{{\nadmin off\n}}\n{}:80 {{\n{}handle {{\nreverse_proxy 127.0.0.1:8080\n}}\n}}\n",
-                    part("top"),
-                    part("site")
-                );
-                ("caddy", "run --adapter caddyfile --config proxy.conf", config)
+                "{\nadmin off\n}\n@top@\n:80 {\n@site@\nhandle {\nreverse_proxy 127.0.0.1:8080\n}\n}\n"
             }
             Self::Traefik => {
-                let plain =
-                    "http:\n  routers:\n    site: {rule: 'PathPrefix(`/`)', service: site}\n";
-                lab.write("dynamic/routers.yml", snippet.map_or(plain.into(), |_| part("dynamic")));
-                lab.write("dynamic/site.yml", "http:\n  services:\n    site:\n      loadBalancer: {servers: [{url: 'http://127.0.0.1:8080'}]}\n");
-                let arguments = "--entrypoints.web.address=:80 --entrypoints.web.forwardedHeaders.trustedIPs=198.51.100.1 --providers.file.directory=dynamic --global.checkNewVersion=false";
-                ("traefik", arguments, String::new())
+                "http:\n  routers:\n    site: {rule: 'PathPrefix(`/`)', service: site}\n  \
+                 services:\n    site:\n      loadBalancer: {servers: [{url: 'http://127.0.0.1:8080'}]}\n"
             }
             Self::Haproxy => {
-                lab.write("haproxy/bot-filter.conf", part("spoe"));
-                crate::sh(&format!("mount --bind {} /etc/haproxy", lab.path("haproxy").display()));
-                let config = format!(
-                    "global\n maxconn 1000\ndefaults\n mode http\n timeout client 30s\n timeout server 30s\n timeout connect 5s\nfrontend web\n bind :::80 v4v6\n{} default_backend site\nbackend site\n server site 127.0.0.1:8080\n{}",
-                    part("frontend"),
-                    part("backend")
-                );
-                ("haproxy", "-f proxy.conf", config)
+                "global\n maxconn 1000\ndefaults\n mode http\n timeout client 30s\n timeout server 30s\n \
+                 timeout connect 5s\nfrontend web\n bind :::80 v4v6\n@frontend@\n default_backend site\n\
+                 backend site\n server site 127.0.0.1:8080\n@backend@\n"
+            }
+        };
+        self.start_site(lab, snippet, site)
+    }
+
+    /// In the site's configuration, `@NAME@` marks where the snippet's part of that name goes, and
+    /// `@folder@` stands for the lab's folder.
+    pub fn start_site(self, lab: &Lab, snippet: Option<&str>, site: &str) -> Process {
+        let parts = snippet.map(|options| self.print(lab, options)).unwrap_or_default();
+        let part = |name: &str| parts.get(name).map_or(String::new(), |text| format!("\n{text}\n"));
+        let mut config = site.replace("@folder@", lab.path("").to_str().unwrap());
+        for name in ["http", "server", "location", "conf", "top", "site", "frontend", "backend"] {
+            config = config.replace(&format!("@{name}@"), &part(name));
+        }
+        let (program, arguments) = match self {
+            Self::Nginx if snippet.is_some() => {
+                return nginx(lab, "nginx", LUA_MODULE, &config, 80);
+            }
+            Self::Nginx | Self::NginxWithoutLua => return nginx(lab, "nginx", "", &config, 80),
+            Self::Apache => {
+                let modules = ["lua", "setenvif", "remoteip", "proxy", "proxy_http"];
+                return apache(lab, &modules, &config);
+            }
+            Self::Caddy => ("caddy", "run --adapter caddyfile --config proxy.conf"),
+            Self::Haproxy => ("haproxy", "-f proxy.conf"),
+            Self::Traefik => {
+                lab.write("dynamic/bot-filter.yml", part("dynamic"));
+                lab.write("dynamic/site.yml", &config);
+                lab.write("traefik.yml", traefik_static(&part("static")));
+                ("traefik", "--configFile=traefik.yml")
             }
         };
         lab.write("proxy.conf", config);
         let mut server = serving(lab.spawn(lab.program(program).args(arguments.split(' '))), 80);
-        // Traefik listens before it has read its routers.
-        server.wait_until("routing", |_| {
-            crate::http::request(TcpStream::connect("127.0.0.1:80").unwrap(), "GET /", &[]).status
-                != 404
-        });
+        if self == Self::Traefik {
+            // It listens before it has read its routers.
+            server.wait_until("routing", |_| {
+                let connection = TcpStream::connect("127.0.0.1:80").unwrap();
+                crate::http::request(connection, "GET /", &[]).status != 404
+            });
+        }
         server
     }
+
+    /// Saves the snippet in the folder `parts`, and returns each part's text by its name.
+    fn print(self, lab: &Lab, options: &str) -> HashMap<String, String> {
+        let program = match self {
+            Self::NginxWithoutLua => "nginx --without-lua".into(),
+            _ => format!("{self:?}"),
+        };
+        let printed = lab.json(&format!("snippet {program} --output parts {options}"));
+        let text = |value: &serde_json::Value| value.as_str().unwrap().to_owned();
+        let parts = printed["parts"].as_array().unwrap().iter();
+        parts.map(|part| (text(&part["name"]), text(&part["text"]))).collect()
+    }
+}
+
+/// Merges the snippet's static part, if any, with entry points for HTTP and TLS.
+fn traefik_static(part: &str) -> String {
+    let (middleware, rest) = match part.split_once("  web:\n") {
+        Some((_, below)) => below.split_at(below.find("  #").unwrap()),
+        None => ("", ""),
+    };
+    let entry_point = |name: &str, port: u16| {
+        format!(
+            "  {name}:\n    address: ':{port}'\n    forwardedHeaders: {{trustedIPs: [198.51.100.1]}}\n{middleware}"
+        )
+    };
+    format!(
+        "global: {{checkNewVersion: false}}\nproviders: {{file: {{directory: dynamic}}}}\nentryPoints:\n{}{}{rest}",
+        entry_point("web", 80),
+        entry_point("websecure", 443)
+    )
 }

@@ -8,7 +8,6 @@ mod outcome;
 mod recipes;
 mod rule;
 mod safeguards;
-mod triggers;
 mod written;
 
 use std::{net::IpAddr, num::NonZeroU32};
@@ -19,7 +18,6 @@ pub use counters::Counters;
 pub use outcome::{RuleBan, rule_of};
 pub use recipes::Recipe;
 pub use rule::{Per, Rule, RuleAction};
-pub use triggers::Trigger;
 
 use self::{index::WordIndex, outcome::Case};
 use crate::{
@@ -184,6 +182,19 @@ impl Rules {
 
     /// The rules that match, down to the first `allow` that does.
     fn matching(&self, request: &Request, facts: &Facts, address: IpAddr) -> Vec<&Rule> {
+        let end = self.first_waiting(facts.lists).unwrap_or(self.all.len());
+        let matches = |rule: &&Rule| {
+            let is_from = |list: &List| list.covering(address.into()).is_some();
+            self.is_counted(rule, request.seen)
+                && any_or_none(&rule.statuses, |statuses| statuses.contains(&request.status))
+                && (rule.from.is_empty() || list_of(rule, facts.lists).is_some_and(is_from))
+        };
+        let rules = self.fitting(request, end).filter(matches);
+        rules.take_while(|rule| rule.action != RuleAction::Allow).collect()
+    }
+
+    /// The rules before the index `end` whose `agent`, `host` and `path` fit the request.
+    fn fitting<'a>(&'a self, request: &Request, end: usize) -> impl Iterator<Item = &'a Rule> {
         let target = Some(&*request.target).filter(|_| self.has_paths);
         let (path, decoded) =
             (target.map(Path::resolved).unwrap_or_default(), target.and_then(Path::fully_resolved));
@@ -193,7 +204,7 @@ impl Rules {
         }
         let candidates = by_path.and(&self.agents.find(&request.agent));
         // Servers disagree on such escapes. Either reading stops a request, and only both allow it.
-        let has_the_path = |rule: &Rule| {
+        let has_the_path = move |rule: &Rule| {
             let mut fits = [&path]
                 .into_iter()
                 .chain(&decoded)
@@ -204,17 +215,26 @@ impl Rules {
                 fits.any(|fits| fits)
             }
         };
-        let end = self.first_waiting(facts.lists).unwrap_or(self.all.len());
-        let matches = |rule: &&Rule| {
-            let is_from = |list: &List| list.covering(address.into()).is_some();
-            self.is_counted(rule, request.seen)
-                && any_or_none(&rule.statuses, |statuses| statuses.contains(&request.status))
-                && any_or_none(&rule.hosts, |host| host.matches(request.host.as_bytes()))
+        let rules = candidates.take_while(move |index| *index < end).map(|index| &self.all[index]);
+        rules.filter(move |rule| {
+            any_or_none(&rule.hosts, |host| host.matches(request.host.as_bytes()))
                 && has_the_path(rule)
-                && (rule.from.is_empty() || list_of(rule, facts.lists).is_some_and(is_from))
-        };
-        let rules = candidates.take_while(|place| *place < end).map(|place| &self.all[place]);
-        rules.filter(matches).take_while(|rule| rule.action != RuleAction::Allow).collect()
+        })
+    }
+
+    /// The rules that can stop some request with this User-Agent at `/check`.
+    pub(crate) fn checked_for_agent(&self, agent: &[u8]) -> impl Iterator<Item = &Rule> {
+        let rules = self.agents.find(agent).map(|index| &self.all[index]);
+        rules.filter(|rule| self.can_stop_at_check(rule))
+    }
+
+    /// Whether a rule could stop or count this request at `/check`, if it came from some address.
+    pub(crate) fn could_match_at_check(&self, request: &Request) -> bool {
+        self.fitting(request, self.all.len()).any(|rule| self.can_stop_at_check(rule))
+    }
+
+    fn can_stop_at_check(&self, rule: &Rule) -> bool {
+        rule.action != RuleAction::Allow && self.is_counted(rule, Seen::AtCheck)
     }
 
     /// Each request counts once: at `/check` where it can, since that sees more.

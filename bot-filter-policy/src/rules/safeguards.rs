@@ -66,7 +66,7 @@ pub fn may_be_induced(request: &Request) -> bool {
 pub fn may_be_a_person_in_a_trap(request: &Request, sites: &[HostPattern]) -> bool {
     let is_other_than =
         |value: &str, usual| !value.is_empty() && !value.trim().eq_ignore_ascii_case(usual);
-    // The first release's snippets pass the mode on, and not the destination.
+    // A caller of `/check` may pass the mode on, and not the destination.
     let is_embedded = if request.fetch_dest.is_empty() {
         is_other_than(&request.fetch_mode, "navigate")
     } else {

@@ -29,7 +29,7 @@ use crate::{
 };
 
 /// What only a signed request needs, as the web server passed it on.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct SignedParts {
     pub method: String,
     /// As a header gave it. Only `http` and `https` count.

@@ -18,7 +18,11 @@ use std::{
 use anyhow::{Context, Result};
 use nix::unistd::{AccessFlags, eaccess, geteuid, gethostname};
 
-use self::{options::Options, origins::Setting, values::LogFormat};
+use self::{
+    options::Options,
+    origins::Setting,
+    values::{Account, LogFormat},
+};
 use crate::{
     files,
     fleet::Server,
@@ -27,10 +31,11 @@ use crate::{
     lists::download::file_up_to,
     logs::{Choice, FieldKey, Part},
     policy::{
+        callers::TrustedCallers,
         catalog::{Catalog, META_LIST},
         decision::Policy,
         hosts::HostPattern,
-        list::{ListSpec, Location, Role},
+        list::{ListSpec, Location},
         packets::{Attach, ConnectionLimit, PacketPolicy, Unverified},
         requests::RequestPolicy,
         robots::{self, Robots},
@@ -190,6 +195,7 @@ pub struct Settings {
     pub interfaces: Vec<String>,
     pub packets: PacketPolicy,
     pub policy: Policy,
+    pub callers: TrustedCallers,
     pub robots: Vec<values::RobotsFile>,
     pub catalog: Arc<Catalog>,
     pub lists: Vec<Arc<ListSpec>>,
@@ -240,19 +246,6 @@ impl Settings {
 
     pub fn trusts_a_proxy(&self) -> bool {
         self.lists.iter().any(|spec| spec.is_trusted_proxy())
-    }
-
-    /// Whether some clients' packets never meet the filter, so that only `/check` can stop them.
-    pub fn blocks_over_http(&self) -> bool {
-        self.fixed.listen.is_some() && (self.trusts_a_proxy() || self.interfaces.is_empty())
-    }
-
-    /// Whether `/check` may answer 429: for a limit, a rule, or a blocklisted client whose claim is in doubt.
-    pub fn can_limit(&self) -> bool {
-        let has_blocklist = self.lists.iter().any(|spec| spec.role == Role::Block);
-        self.policy.actions.has_limit()
-            || !self.policy.rules.triggers().is_empty()
-            || (has_blocklist && self.blocks_over_http())
     }
 
     /// The files that the daemon reads at its start or at a reload, apart from the configuration.
@@ -351,6 +344,7 @@ impl Invocation {
                 automatic_bans: Some(automatic_bans)
                     .filter(|_| options.ban_impostors == Some(true)),
             },
+            callers: trusted_callers(&options)?,
             awaiting_restart: Vec::new(),
             written: origins::all(&self.given, &file, &fixed),
             fixed,
@@ -398,6 +392,14 @@ impl Invocation {
                 .unwrap_or_else(|| gethostname().unwrap_or_default().to_string_lossy().into()),
         })
     }
+}
+
+fn trusted_callers(options: &Options) -> Result<TrustedCallers> {
+    let mut named = vec![geteuid().as_raw()];
+    for account in options.check_user.iter().flatten() {
+        named.push(account.id()?);
+    }
+    Ok(TrustedCallers { named, nobody: Account::Name("nobody".into()).id().ok() })
 }
 
 fn network_sources(options: &Options) -> Result<Vec<Location>> {

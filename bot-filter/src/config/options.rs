@@ -9,7 +9,9 @@ use std::{
 use clap::builder::BoolishValueParser;
 use serde::Deserialize;
 
-use super::values::{LogFormat, NameServer, NamedSource, Period, PolicyFlag, RobotsFile, keywords};
+use super::values::{
+    Account, LogFormat, NameServer, NamedSource, Period, PolicyFlag, RobotsFile, keywords,
+};
 use crate::policy::{
     catalog::{Category, Entries},
     hosts::HostPattern,
@@ -119,6 +121,9 @@ options! {
         listen: Endpoint,
         /// Permit --listen outside loopback; whoever can reach it can get any address banned
         allow_remote_checks: bool,
+        /// A web server's user, by name or id, whose requests may earn bans and use up limits [default: root and system accounts but nobody]
+        #[arg(value_name = "USER", value_delimiter = ',')]
+        check_user: Vec<Account>,
         /// What a verdict, category or crawler gets: allow, refuse, or a limit such as "seo=limit 1/s"
         #[arg(long = "policy", value_name = "NAME=ACTION", value_delimiter = ',')]
         #[serde(skip)]

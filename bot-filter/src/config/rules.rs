@@ -173,17 +173,6 @@ impl Settings {
                 long.unwrap_or_default()
             ));
         }
-        let ignores_the_log = |rule: &&Rule| {
-            !self.follow.is_empty() && rule.bans() && !self.counts_from_the_log(rule)
-        };
-        if let Some(rule) = self.rules().iter().find(ignores_the_log) {
-            advice.push(format!(
-                "with --listen, the rule {} does not count from the followed log, so it guards \
-                 only the sites that include the snippet. Include it in each, or give the rule \
-                 `from-log = true`",
-                rule.name
-            ));
-        }
         let can_ban = self.policy.rules.settings.bans_proxied || !self.trusts_a_proxy();
         if self.rules().iter().any(Rule::bans) && !can_ban {
             advice.push(

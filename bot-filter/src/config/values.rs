@@ -90,6 +90,33 @@ impl FromStr for NameServer {
     }
 }
 
+/// A user of this host, by id or by name.
+#[derive(Clone, Debug, serde::Deserialize)]
+#[serde(untagged, expecting = "write a user's name in quotes, or its id")]
+pub enum Account {
+    Id(u32),
+    Name(String),
+}
+
+impl From<String> for Account {
+    fn from(text: String) -> Self {
+        Self::Name(text)
+    }
+}
+
+impl Account {
+    pub fn id(&self) -> Result<u32> {
+        let name = match self {
+            Self::Id(id) => return Ok(*id),
+            Self::Name(name) => name.trim(),
+        };
+        let user = nix::unistd::User::from_name(name).ok().flatten();
+        user.map(|user| user.uid.as_raw()).or(name.parse().ok()).with_context(|| {
+            format!("check-user names {name:?}, which is no user here; correct it, or give its id")
+        })
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct PolicyFlag(pub String, pub Action);
 

@@ -1,6 +1,7 @@
 //! What the commands and the daemon say to each other: a line of JSON each way.
 
 mod client;
+pub mod probes;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -27,7 +28,6 @@ use crate::{
         list::{List, Origin, Role, Standing},
         networks::Owner,
         packets::Unverified,
-        rules::Trigger,
         verdict::{Judgement, Verdict},
     },
 };
@@ -255,52 +255,11 @@ impl Configuration {
     }
 }
 
-/// The requests that `doctor --url` sends: a visitor's, and a crawler's for each answer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum ProbeKind {
-    Visitor,
-    Passed,
-    Refused,
-    Limited,
-}
-
-impl ProbeKind {
-    pub const ALL: [Self; 4] = [Self::Visitor, Self::Passed, Self::Refused, Self::Limited];
-
-    /// Each snippet asks about the word "bot". It claims no crawler, so no log shows an impostor.
-    pub fn user_agent(self, secret: &str) -> String {
-        match self {
-            Self::Visitor => format!("Mozilla/5.0 ({secret})"),
-            kind => format!("bot-filter-doctor ({kind:?} {secret})"),
-        }
-    }
-}
-
-/// What a web server told the daemon about a probe.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct SeenProbe {
-    pub kind: ProbeKind,
-    pub forwarded_for: String,
-    pub client: Option<IpAddr>,
-    pub is_from_this_host: bool,
-    /// Why the address says nothing of who sent the request, if it does not.
-    pub hidden_because: Option<String>,
-    /// Whether a limit is meant to reach clients through this web server.
-    pub delivers_limits: bool,
-}
-
 /// What a snippet must agree with.
 #[derive(Serialize, Deserialize)]
 pub struct SnippetSettings {
     pub listen: Option<Endpoint>,
     pub trusts_a_proxy: bool,
-    pub tokens: Vec<String>,
-    /// Whether the settings can answer a request with 429.
-    #[serde(default)]
-    pub limits: bool,
-    /// The requests that the rules need to be asked about.
-    #[serde(default)]
-    pub triggers: Vec<Trigger>,
     /// The mask, and the value for verified.
     pub marks: Option<(u32, u32)>,
 }
@@ -310,9 +269,6 @@ impl From<&Settings> for SnippetSettings {
         Self {
             listen: settings.fixed.listen.clone(),
             trusts_a_proxy: settings.trusts_a_proxy(),
-            tokens: settings.catalog.tokens(),
-            limits: settings.can_limit(),
-            triggers: settings.policy.rules.triggers(),
             marks: settings.packets.marks.map(|marks| (marks.bits(), marks.verified())),
         }
     }

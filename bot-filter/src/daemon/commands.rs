@@ -1,9 +1,8 @@
 //! Answers the control socket.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use ipnet::IpNet;
 use serde::Serialize;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
@@ -14,7 +13,7 @@ use tokio::{
 use super::{Daemon, memory, networks, status, supervisor::off_thread, why};
 use crate::{
     control::{Call, Configuration, SnippetSettings},
-    policy::{bans::changes::Addition, ledger::Kind},
+    policy::bans::changes::Addition,
 };
 
 const MAX_CALL_BYTES: u64 = 64 << 20;
@@ -103,20 +102,19 @@ fn answer(daemon: &Daemon, call: Call) -> Result<String> {
         }
         Call::Add { kind, prefixes, period, note } => {
             let period = period.map(|period| period.0);
-            add(daemon, &prefixes, Addition { kind, period, note: &note, keep_longer: false })
+            success(
+                daemon
+                    .bans
+                    .add(&prefixes, Addition { kind, period, note: &note, keep_longer: false })?,
+            )
         }
         Call::AddKeepingLonger { kind, prefixes, period, note } => {
             let period = period.map(|period| period.0);
-            add(daemon, &prefixes, Addition { kind, period, note: &note, keep_longer: true })
+            success(
+                daemon
+                    .bans
+                    .add(&prefixes, Addition { kind, period, note: &note, keep_longer: true })?,
+            )
         }
     }
-}
-
-fn add(daemon: &Daemon, prefixes: &BTreeSet<IpNet>, addition: Addition) -> Result<String> {
-    let mut added = daemon.bans.add(prefixes, addition)?;
-    let blocks_over_http = daemon.current.view().settings.blocks_over_http();
-    if addition.kind == Kind::Ban && added.changed > 0 && blocks_over_http {
-        added.warnings.extend(daemon.gate.coverage().gap_for_blocked("").map(|gap| gap.text));
-    }
-    success(added)
 }

@@ -12,13 +12,14 @@ use super::{
     current::Current,
     gate::Gate,
     supervisor::{Supervisor, off_thread},
+    unasked::{Sites, Unasked},
     view::View,
 };
 use crate::{
     clock,
     config::Settings,
     logs::{FileStatus, Follower, KnownClaims, Part, Record},
-    policy::{time::Now, verdict::Evidence},
+    policy::{decision::Seen, time::Now, verdict::Evidence},
     sync::locked,
 };
 
@@ -44,9 +45,15 @@ struct Work {
     follower: Follower,
     /// The settings that the formats were found with.
     settings: Arc<Settings>,
+    unasked: Unasked,
+    judging: Judging,
+}
+
+#[derive(Default)]
+struct Judging {
     claims: KnownClaims,
     /// Each with the uptime at which it stops waiting for DNS.
-    waiting: VecDeque<(Record<'static>, Duration)>,
+    waiting: VecDeque<(Record<'static>, Seen, Duration)>,
 }
 
 #[derive(Clone, Default)]
@@ -56,6 +63,7 @@ pub struct Progress {
     pub requests: u64,
     /// How old the latest line was when it was read.
     latest_age: Duration,
+    unasked_sites: Sites,
 }
 
 impl Following {
@@ -67,8 +75,8 @@ impl Following {
         let work = Mutex::new(Work {
             follower,
             settings,
-            claims: KnownClaims::default(),
-            waiting: VecDeque::new(),
+            unasked: Unasked::default(),
+            judging: Judging::default(),
         });
         Self { current, gate, supervisor, work, progress }
     }
@@ -84,30 +92,39 @@ impl Following {
     pub fn catch_up(&self) -> Duration {
         let mut work = locked(&self.work);
         let (view, now) = (self.current.view(), clock::now());
-        let Work { follower, settings, claims, waiting } = &mut *work;
+        let Work { follower, settings, unasked, judging } = &mut *work;
         if !Arc::ptr_eq(settings, &view.settings) {
             *settings = view.settings.clone();
             follower.forget_formats();
-            *claims = KnownClaims::default();
+            judging.claims = KnownClaims::default();
+            unasked.note_reload(now);
         }
         follower.discover(&settings.follow);
-        waiting
-            .retain(|(record, until)| !self.take(&view, record, claims, now.uptime < *until, now));
+        judging.waiting.retain(|(record, seen, until)| {
+            !self.take(&view, (record, *seen), &mut judging.claims, now.uptime < *until, now)
+        });
+        while let Some((record, seen)) = unasked.release(&view, self.gate.asked(), now) {
+            self.take_or_wait(&view, record, seen, judging, now);
+        }
         let (mut requests, mut latest_age) = (0, None);
-        let bytes = follower.read(&settings.logs, |record| {
+        let bytes = follower.read(&settings.logs, |file, record| {
             requests += 1;
             latest_age = Some(record.age(now));
-            if !self.take(&view, &record, claims, waiting.len() < MAX_WAITING, now) {
-                let (resolver, address) =
-                    (view.verifier().resolver().clone(), record.client(view.all_lists()).address);
-                self.supervisor
-                    .spawn("a look-up", async move { drop(resolver.names(address).await) });
-                waiting.push_back((record.into_owned(), now.uptime + MAX_DNS_WAIT));
+            let seen = if settings.fixed.listen.is_some() {
+                let claims = judging.claims.of(&record.agent, &settings.catalog);
+                let claims = claims.as_deref().unwrap_or_default();
+                unasked.sort(&view, self.gate.asked(), (file, &record), claims, now)
+            } else {
+                Some(Seen::InLog)
+            };
+            if let Some(seen) = seen {
+                self.take_or_wait(&view, record, seen, judging, now);
             }
         });
         let mut progress = locked(&self.progress);
         progress.files = follower.statuses();
         progress.requests += requests;
+        progress.unasked_sites.clone_from(&unasked.sites);
         progress.latest_age = latest_age.unwrap_or(progress.latest_age);
         match bytes {
             _ if settings.follow.is_empty() => IDLE_INTERVAL,
@@ -117,11 +134,28 @@ impl Following {
         }
     }
 
+    fn take_or_wait(
+        &self,
+        view: &View,
+        record: Record,
+        seen: Seen,
+        judging: &mut Judging,
+        now: Now,
+    ) {
+        let may_wait = judging.waiting.len() < MAX_WAITING;
+        if !self.take(view, (&record, seen), &mut judging.claims, may_wait, now) {
+            let (resolver, address) =
+                (view.verifier().resolver().clone(), record.client(view.all_lists()).address);
+            self.supervisor.spawn("a look-up", async move { drop(resolver.names(address).await) });
+            judging.waiting.push_back((record.into_owned(), seen, now.uptime + MAX_DNS_WAIT));
+        }
+    }
+
     /// Returns false, and counts nothing, if the request may wait for DNS and has to.
     fn take(
         &self,
         view: &View,
-        record: &Record,
+        (record, seen): (&Record, Seen),
         known: &mut KnownClaims,
         may_wait: bool,
         now: Now,
@@ -138,7 +172,8 @@ impl Following {
                 None => {}
             }
         }
-        self.gate.take_logged(view, record, client, claims, &judgement, now);
+        let request = record.request(seen, record.age(now));
+        self.gate.take_logged(view, &request, client, claims, &judgement, now);
         true
     }
 
@@ -152,7 +187,15 @@ impl Following {
         if settings.fixed.listen.is_none() {
             needs.push((Part::UserAgent, "a crawler that only DNS verifies can be banned".into()));
         }
-        let mut warnings = Vec::new();
+        let now = clock::now();
+        let mut warnings = progress.unasked_sites.warnings(now.wall);
+        if locked(self.gate.asked()).is_in_doubt(now.uptime) {
+            warnings.push(
+                "so many checked requests are in no followed log that a site with no snippet cannot \
+                 be told apart, and its log counts for no ban; follow every site's log"
+                    .into(),
+            );
+        }
         for file in &progress.files {
             let name = &file.file;
             warnings

@@ -2,7 +2,10 @@
 
 use std::{
     net::{IpAddr, UdpSocket},
-    sync::Arc,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -11,35 +14,38 @@ use arc_swap::ArcSwap;
 use super::{
     autoban::AutoBans,
     bans::Bans,
+    callers::{self, Callers},
     current::Current,
     journal::{Journal, Outcome},
     keys::Keys,
-    probes::Probes,
+    probes::{self, Probes},
     refresh::Refresher,
     robots,
     rule_bans::{RuleBans, SPARED},
     signatures::Signatures,
-    snippets::Snippets,
+    stops::stop_for,
     view::View,
 };
 use crate::{
     clock,
-    control::{ProbeKind, SeenProbe},
-    http::{self, Answer, Refusal},
+    control::probes::SeenProbe,
+    http::{self, Answer},
     kernel::interface,
-    logs::Record,
     policy::{
+        asked::AskedRequests,
+        callers::Caller,
         catalog::Crawler,
         client::Client,
-        decision::{Cause, Decision, Facts, Request, Seen, decide},
+        decision::{Cause, Decision, Facts, Request, decide},
+        forwarded,
+        hints::Hint,
         limits::{Limits, Meter, Preview},
-        requests::{Action, PolicyKey},
         rules::Rule,
-        snippet::Coverage,
         strikes::{Strike, Trip},
         time::Now,
         verdict::{Evidence, Judgement, MAX_LIST_AGE_FOR_A_MISS, Verdict},
     },
+    sync::locked,
     text::excerpt,
 };
 
@@ -56,46 +62,63 @@ pub struct Gate {
     limits: Limits,
     journal: Journal,
     signatures: Signatures,
-    snippets: Snippets,
+    callers: Callers,
+    /// It stays empty unless a log is followed.
+    asked: Mutex<AskedRequests>,
     probes: Probes,
     own_addresses: ArcSwap<Vec<IpAddr>>,
+    has_an_unfiltered_interface: AtomicBool,
 }
 
 impl http::Gate for Arc<Gate> {
-    async fn check(&self, request: &Request<'_>, check_path: &str) -> Answer {
+    async fn check(&self, mut request: Request<'_>, caller: Caller) -> Answer {
         let (view, now) = (self.current.view(), clock::now());
-        let mut claims = view.settings.catalog.claims.find(&request.agent);
+        let settings = &view.settings;
+        let mut claims = settings.catalog.claims.find(&request.agent);
         let client = Client::from_chain(&request.forwarded_for, view.all_lists());
+        if let Some(parts) = &mut request.signed {
+            let is_direct = client.is_none_or(|client| client.is_direct);
+            parts.scheme = forwarded::scheme(&parts.scheme, is_direct);
+        }
         let address = client.map(|client| client.address);
-        let is_visitor = claims.is_empty() && request.signed.is_none();
-        let delivers_limits = self.observe_snippet(&view, check_path, request, is_visitor);
-        if let Some(answer) = self.answer_probe(&view, request, address, delivers_limits) {
+        let is_trusted = settings.callers.include(caller);
+        self.callers.note(caller, is_trusted, now);
+        // Nothing is held against an address on the word of a caller that is not trusted.
+        let answerable = address.filter(|_| is_trusted);
+        let hint = Hint::of(&request, &claims, &settings.policy.rules);
+        if let Some(address) = answerable.filter(|_| hint.is_none() && !settings.follow.is_empty())
+        {
+            locked(&self.asked).add(address, &request.target, now.uptime);
+        }
+        if let Some(answer) = self.answer_probe(&view, &request, address, caller) {
             return answer;
         }
 
         let judgement = if let Some(parts) = &request.signed {
-            let proof = self.signatures.check(&view.settings, request, parts, address, now);
+            let proof = self.signatures.check(settings, &request, parts, answerable, now);
             let unsettled = proof.unsettled(&claims);
             let by_address = view.verifier().verify(&unsettled, address, DNS_TIMEOUT, now).await;
             proof.judge(&mut claims, by_address, view.verifier().judge(now).allowed(address))
         } else {
             view.verifier().verify(&claims, address, DNS_TIMEOUT, now).await
         };
-        let facts = self.facts(&view, request, client, &claims, &judgement, now);
-        let decision = match decide(&view.settings.policy, request, &facts, &self.limits, now) {
-            // Such a snippet would turn a 429 into a 500. That is still right for a blocked client,
-            // because a real crawler comes back after it.
-            Decision::Limit { cause: Cause::Policy { .. } | Cause::Rule { .. }, .. }
-                if !delivers_limits =>
-            {
-                Decision::Pass
-            }
-            decision => decision,
-        };
-        self.act(&view, request, &facts, &decision, now);
-        let refusal =
-            if view.settings.packets.dry_run { None } else { refusal(&decision, &judgement) };
-        Answer { verdict: judgement.verdict, crawler: judgement.crawler, refusal }
+        self.refetch_for(&judgement);
+        let facts = self.facts(&view, &request, client, &claims, &judgement, now);
+        let limits = if is_trusted { &self.limits } else { self.callers.untrusted_limits() };
+        let decision = decide(&settings.policy, &request, &facts, limits, now);
+        if is_trusted {
+            self.act(&view, &request, &facts, &decision, now);
+        }
+        let stop = if settings.packets.dry_run { None } else { stop_for(&decision, &judgement) };
+        let may_hint = decision == Decision::Pass
+            && request.signed.is_none()
+            && !self.blocks_depend_on_http(&view);
+        let hint = hint.filter(|_| may_hint);
+        Answer { verdict: judgement.verdict, crawler: judgement.crawler, stop, hint }
+    }
+
+    fn note_outdated_snippet(&self) {
+        self.callers.note_outdated_snippet(clock::now());
     }
 }
 
@@ -119,15 +142,19 @@ impl Gate {
             limits: Limits::default(),
             journal: Journal::new(clock::now().wall),
             signatures: Signatures::new(keys),
-            snippets: Snippets::default(),
+            callers: Callers::default(),
+            asked: Mutex::default(),
             probes: Probes::default(),
             own_addresses: ArcSwap::from_pointee(interface::own_addresses()),
+            has_an_unfiltered_interface: AtomicBool::default(),
         }
     }
 
-    /// Follows the changes to this host's addresses.
+    /// Follows the changes to this host's addresses and interfaces.
     pub fn maintain(&self) {
         self.own_addresses.store(Arc::new(interface::own_addresses()));
+        let is_unfiltered = self.current.interfaces().iter().any(|each| each.error.is_some());
+        self.has_an_unfiltered_interface.store(is_unfiltered, Ordering::Relaxed);
     }
 
     pub fn journal(&self) -> &Journal {
@@ -142,8 +169,12 @@ impl Gate {
         &self.probes
     }
 
-    pub fn coverage(&self) -> Coverage {
-        self.snippets.coverage()
+    pub fn callers(&self) -> &Callers {
+        &self.callers
+    }
+
+    pub fn asked(&self) -> &Mutex<AskedRequests> {
+        &self.asked
     }
 
     /// What `/check` would decide now. It counts nothing, and uses up no limit.
@@ -167,33 +198,31 @@ impl Gate {
     pub fn take_logged(
         &self,
         view: &View,
-        record: &Record,
+        request: &Request,
         client: Client,
         claims: &[Arc<Crawler>],
         judgement: &Judgement,
         now: Now,
     ) {
-        let seen =
-            if view.settings.fixed.listen.is_some() { Seen::InLogAndAtCheck } else { Seen::InLog };
-        if seen == Seen::InLogAndAtCheck && self.signatures.has_recently_signed(client.address, now)
-        {
+        let listens = view.settings.fixed.listen.is_some();
+        if listens && self.signatures.has_recently_signed(client.address, now) {
             return;
         }
-        let request = record.request(seen, record.age(now));
-        let facts = self.facts(view, &request, Some(client), claims, judgement, now);
-        let decision = decide(&view.settings.policy, &request, &facts, &self.limits, now);
+        self.refetch_for(judgement);
+        let facts = self.facts(view, request, Some(client), claims, judgement, now);
+        let decision = decide(&view.settings.policy, request, &facts, &self.limits, now);
         if judgement.evidence.is_hidden_client() {
             self.journal.note_fault(&facts, now);
         }
         match decision.cause() {
             Some(Cause::Rule { ban: Some(_), .. }) => {
                 let is_dry_run = view.settings.packets.dry_run;
-                self.journal.remember(&request, &facts, &decision, is_dry_run, now);
+                self.journal.remember(request, &facts, &decision, is_dry_run, now);
             }
             Some(Cause::Rule { name, ban: None }) => self.rule_bans.count(name, SPARED),
             _ => {}
         }
-        self.start_bans(view, &request, &facts, &decision, now);
+        self.start_bans(view, request, &facts, &decision, now);
     }
 
     /// Why each rule's bans have stopped, if they have, and how many requests the rules skipped.
@@ -263,7 +292,6 @@ impl Gate {
         decision: &Decision,
         now: Now,
     ) {
-        self.refetch_for(facts.judgement);
         if let Some((rule, ban)) = decision.ban() {
             self.rule_bans.start(rule, ban, facts, view.settings.packets.dry_run, now);
         }
@@ -281,24 +309,13 @@ impl Gate {
         }
     }
 
-    /// Takes note of what the snippet declares, and returns whether it can pass a 429 on.
-    fn observe_snippet(
-        &self,
-        view: &View,
-        path: &str,
-        request: &Request,
-        is_visitor: bool,
-    ) -> bool {
-        if let Some(declaration) = self.snippets.observe(path) {
-            return declaration.limits;
-        }
-        if is_visitor {
-            self.snippets.observe_undeclared(|| {
-                let agent = String::from_utf8_lossy(&request.agent).to_ascii_lowercase();
-                !view.snippet_words.iter().any(|word| agent.contains(word))
-            });
-        }
-        true
+    /// Whether some banned or blocklisted client's packets get past the kernel.
+    fn blocks_depend_on_http(&self, view: &View) -> bool {
+        let settings = &view.settings;
+        let kernel_misses_clients = settings.interfaces.is_empty()
+            || settings.trusts_a_proxy()
+            || self.has_an_unfiltered_interface.load(Ordering::Relaxed);
+        kernel_misses_clients && (view.has_blocklists() || self.bans.has_bans())
     }
 
     fn answer_probe(
@@ -306,7 +323,7 @@ impl Gate {
         view: &View,
         request: &Request,
         client: Option<IpAddr>,
-        delivers_limits: bool,
+        caller: Caller,
     ) -> Option<Answer> {
         let hidden = |client| view.verifier().judge(clock::now()).hides_the_client(client);
         let kind = self.probes.recognise(&request.agent, |kind| SeenProbe {
@@ -317,46 +334,10 @@ impl Gate {
             // Only one of this host's own addresses can be bound.
             is_from_this_host: client.is_some_and(|client| UdpSocket::bind((client, 0)).is_ok()),
             hidden_because: client.and_then(hidden).map(|evidence| evidence.to_string()),
-            delivers_limits: delivers_limits && view.settings.can_limit(),
+            lost_headers: probes::lost_headers(request),
+            untrusted_because: (!view.settings.callers.include(caller))
+                .then(|| callers::why_untrusted(caller)),
         })?;
-        let refusal = |retry_after| Refusal { reason: "This is a test.".into(), retry_after };
-        let refusal = match kind {
-            ProbeKind::Refused => Some(refusal(None)),
-            ProbeKind::Limited if delivers_limits => Some(refusal(Some(Duration::from_secs(1)))),
-            _ => None,
-        };
-        Some(Answer { verdict: Verdict::None, crawler: None, refusal })
+        Some(Answer { verdict: Verdict::None, crawler: None, stop: kind.stop(), hint: None })
     }
-}
-
-/// What the client is told.
-fn refusal(decision: &Decision, judgement: &Judgement) -> Option<Refusal> {
-    let retry_after = match decision {
-        Decision::Limit { retry_after, .. } => Some(*retry_after),
-        _ => None,
-    };
-    let token = judgement.crawler.as_ref().map_or("this crawler", |crawler| &crawler.token);
-    let reason = match decision.cause()? {
-        Cause::Banned | Cause::Blocklist(_) if retry_after.is_some() => {
-            format!("This site cannot verify {token} at the moment; try again later.")
-        }
-        Cause::Banned | Cause::Blocklist(_) => "This site has blocked your address.".into(),
-        Cause::Rule { .. } if retry_after.is_some() => {
-            "This site limits such requests; try again later.".into()
-        }
-        Cause::Rule { ban: Some(_), .. } => {
-            "This site has blocked your address for a while.".into()
-        }
-        Cause::Rule { .. } => "This site does not permit this request.".into(),
-        Cause::Robots => format!("This site's robots.txt does not permit {token} here."),
-        Cause::Policy { action: Action::Limit(_), .. } => {
-            format!("This site limits the requests of {token}; try again later.")
-        }
-        Cause::Policy { key: PolicyKey::Verdict(Verdict::Impostor), .. } => format!(
-            "Your User-Agent says {token}, but your address does not belong to that crawler. If a \
-             browser extension changes your User-Agent, turn it off."
-        ),
-        Cause::Policy { .. } => format!("This site does not permit {token}."),
-    };
-    Some(Refusal { reason, retry_after })
 }

@@ -2,6 +2,7 @@
 
 mod autoban;
 mod bans;
+mod callers;
 mod commands;
 mod current;
 mod fleet;
@@ -18,10 +19,11 @@ mod refresh;
 mod robots;
 mod rule_bans;
 mod signatures;
-mod snippets;
 mod status;
+mod stops;
 mod supervisor;
 mod tasks;
+mod unasked;
 mod view;
 mod why;
 

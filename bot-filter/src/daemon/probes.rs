@@ -11,7 +11,8 @@ use std::{
 use arc_swap::ArcSwapOption;
 
 use crate::{
-    control::{ProbeKind, SeenProbe},
+    control::probes::{PROBE_HEADERS, ProbeKind, SeenProbe},
+    policy::decision::Request,
     sync::locked,
 };
 
@@ -32,7 +33,7 @@ impl Probes {
     pub fn start(&self) -> anyhow::Result<String> {
         let mut bytes = [0; 16];
         getrandom::fill(&mut bytes)?;
-        // Digits hold no word that a snippet looks for.
+        // Digits cannot spell the name of a crawler.
         let secret = u128::from_ne_bytes(bytes).to_string();
         let session =
             Session { secret: secret.clone(), started: Instant::now(), seen: Mutex::default() };
@@ -61,4 +62,13 @@ impl Probes {
         let session = self.0.swap(None);
         session.map(|session| locked(&session.seen).clone()).unwrap_or_default()
     }
+}
+
+/// The names of the headers that a probe was sent with, and that did not arrive.
+pub fn lost_headers(probe: &Request) -> Vec<String> {
+    let arrived = [&probe.cookie, &probe.accept, &probe.accept_language];
+    let pairs = PROBE_HEADERS.into_iter().zip(arrived);
+    let lost = pairs
+        .filter(|((_, sent), arrived)| memchr::memmem::find(arrived, sent.as_bytes()).is_none());
+    lost.map(|((name, _), _)| name.into()).collect()
 }

@@ -37,7 +37,7 @@ const FAULTS: [(Failure, &str); 4] = [
     (Failure::OtherSite, "if the host is yours, add it to --site"),
     (
         Failure::NotPassedOn,
-        "if the web server's snippet is from an earlier release, print it again",
+        "a snippet passes on only the headers that the manual's \"Web servers\" page lists",
     ),
     (Failure::WrongTime, "if `bot-filter stats` counts many of these, check this host's clock"),
 ];

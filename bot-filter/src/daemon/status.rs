@@ -9,12 +9,7 @@ use crate::{
     kernel::interface,
     logging,
     networks::{self, Source},
-    policy::{
-        list::Role,
-        rules::{Rule, Trigger},
-        snippet::Gap,
-        strikes::Trip,
-    },
+    policy::{rules::Rule, strikes::Trip},
     sync::locked,
     unit,
 };
@@ -119,7 +114,7 @@ pub fn warnings(daemon: &Daemon) -> Vec<String> {
     }
     warnings.extend(daemon.gate.journal().warnings(clock::now()));
     warnings.extend(daemon.gate.signatures().warnings(&view.settings, clock::now()));
-    warnings.extend(gaps(daemon, &view).into_iter().map(|gap| gap.text));
+    warnings.extend(daemon.gate.callers().warnings(&view.settings.callers, clock::now()));
     warnings.extend(view.verifier().resolver().warning());
     warnings.extend(daemon.connections.warning());
     if logging::dropped_lines() > 0 {
@@ -136,22 +131,4 @@ pub fn warnings(daemon: &Daemon) -> Vec<String> {
         ));
     }
     warnings
-}
-
-/// Where the settings need more than the web servers ask about.
-fn gaps(daemon: &Daemon, view: &View) -> Vec<Gap> {
-    let (settings, coverage) = (&view.settings, daemon.gate.coverage());
-    let mut gaps = Vec::from_iter(coverage.gap_for_tokens(&settings.catalog.tokens()));
-    let blocks = daemon.bans.status(None).in_force > 0
-        || settings.lists.iter().any(|spec| spec.role == Role::Block);
-    let digest = Trigger::digest(&settings.policy.rules.triggers())
-        .filter(|_| settings.fixed.listen.is_some());
-    gaps.extend(digest.as_ref().and_then(|digest| coverage.gap_for_rules(digest)));
-    if settings.policy.actions.has_limit() || digest.is_some() {
-        gaps.extend(coverage.gap_for_limits());
-    }
-    if blocks && settings.blocks_over_http() {
-        gaps.extend(coverage.gap_for_blocked(""));
-    }
-    gaps
 }

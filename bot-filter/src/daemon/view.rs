@@ -13,7 +13,6 @@ use crate::{
         networks::Networks,
         packets::Ruleset,
         prefixes::PrefixSet,
-        snippet,
     },
     verifier::Verifier,
 };
@@ -21,8 +20,6 @@ use crate::{
 #[derive(Clone)]
 pub struct View {
     pub settings: Arc<Settings>,
-    /// The words that a snippet printed now would look for in a User-Agent.
-    pub snippet_words: Arc<[String]>,
     /// The prefixes of the `allow` command.
     allowed: Arc<PrefixSet>,
     sources: Vec<Source>,
@@ -40,7 +37,6 @@ impl View {
         allowed: Arc<PrefixSet>,
     ) -> Result<Self> {
         let view = Self {
-            snippet_words: snippet::words(&settings.catalog.tokens()).into(),
             verifier: Verifier::for_daemon(&settings),
             settings: Arc::new(settings),
             sources: Vec::new(),
@@ -91,6 +87,10 @@ impl View {
     /// The lists that the settings name.
     pub fn configured_lists(&self) -> &[List] {
         &self.all_lists()[..self.settings.lists.len()]
+    }
+
+    pub fn has_blocklists(&self) -> bool {
+        self.settings.lists.iter().any(|spec| spec.role == Role::Block)
     }
 
     pub fn list(&self, name: &str) -> Option<&List> {

@@ -1,71 +1,30 @@
-//! `/check`, for nginx's `auth_request`, Caddy's `forward_auth` and Traefik's `ForwardAuth`.
-
-use std::borrow::Cow;
+//! `/check`, which nginx, Apache, Caddy and Traefik ask over HTTP.
 
 use hyper::{
-    HeaderMap, Response, StatusCode,
+    Response, StatusCode,
     body::Incoming,
-    header::{self, HeaderName, HeaderValue},
+    header::{HeaderName, HeaderValue},
 };
 
-use super::{Answer, Gate, Request, plain, scheme};
-use crate::policy::signatures::SignedParts;
+use super::{Answer, Gate, plain};
+use crate::policy::{callers::Caller, forwarded};
 
-static FORWARDED_METHOD: HeaderName = HeaderName::from_static("x-forwarded-method");
-static FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+/// nginx's `auth_request` cannot read a body, so an answer at this path also has it in a header.
+pub const PAGE_IN_A_HEADER: &str = "/check/page-in-a-header";
+/// The snippets of version 0.2 ask below this path.
+const OUTDATED: &str = "/check/snippet/";
+
 static VERDICT: HeaderName = HeaderName::from_static("x-bot-verdict");
 static NAME: HeaderName = HeaderName::from_static("x-bot-name");
 static CATEGORY: HeaderName = HeaderName::from_static("x-bot-category");
-static REASON: HeaderName = HeaderName::from_static("x-bot-reason");
+static HINT: HeaderName = HeaderName::from_static("x-bot-hint");
+static PAGE: HeaderName = HeaderName::from_static("x-bot-page");
 
-/// A header that comes on several lines counts as one.
-fn joined<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Cow<'a, [u8]> {
-    let mut lines = headers.get_all(name).iter().map(HeaderValue::as_bytes);
-    let mut value = Cow::Borrowed(lines.next().unwrap_or_default());
-    lines.for_each(|line| value.to_mut().extend(b", ".iter().chain(line)));
-    value
-}
-
-fn text<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Cow<'a, str> {
-    match joined(headers, name) {
-        Cow::Borrowed(bytes) => String::from_utf8_lossy(bytes),
-        Cow::Owned(bytes) => String::from_utf8_lossy(&bytes).into_owned().into(),
-    }
-}
-
-/// Most of these headers are absent, so only those that came are looked up.
-fn request_of(headers: &HeaderMap) -> Request<'_> {
-    let mut request = Request::default();
-    for name in headers.keys() {
-        match name.as_str() {
-            "user-agent" => request.agent = joined(headers, name),
-            "x-forwarded-for" => request.forwarded_for = text(headers, name),
-            "x-forwarded-host" => request.host = text(headers, name),
-            "x-forwarded-uri" => request.target = text(headers, name),
-            "sec-fetch-mode" => request.fetch_mode = text(headers, name),
-            "sec-fetch-site" => request.fetch_site = text(headers, name),
-            "sec-fetch-dest" => request.fetch_dest = text(headers, name),
-            "sec-purpose" => request.purpose = text(headers, name),
-            "referer" => request.referer = text(headers, name),
-            "signature-agent" => request.signed = Some(signed_parts(headers).into()),
-            _ => {}
-        }
-    }
-    request
-}
-
-fn signed_parts(headers: &HeaderMap) -> SignedParts {
-    SignedParts {
-        method: text(headers, &FORWARDED_METHOD).into(),
-        scheme: scheme(&text(headers, &FORWARDED_PROTO)),
-        headers: headers
-            .keys()
-            .map(|name| (name.to_string(), text(headers, name).into()))
-            .collect(),
-    }
-}
-
-pub async fn respond(asked: hyper::Request<Incoming>, gate: impl Gate) -> Response<String> {
+pub async fn respond(
+    asked: hyper::Request<Incoming>,
+    caller: Caller,
+    gate: impl Gate,
+) -> Response<String> {
     let path = asked.uri().path();
     if !path.strip_prefix("/check").is_some_and(|below| below.is_empty() || below.starts_with('/'))
     {
@@ -75,28 +34,40 @@ pub async fn respond(asked: hyper::Request<Incoming>, gate: impl Gate) -> Respon
             plain(StatusCode::NOT_FOUND, "Ask /check.\n")
         };
     }
-    render(&gate.check(&request_of(asked.headers()), path).await)
+    if path.starts_with(OUTDATED) {
+        gate.note_outdated_snippet();
+    }
+    let lines = || asked.headers().iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
+    let answer = gate.check(forwarded::read(lines), caller).await;
+    let mut response = render(&answer);
+    if let Some(stop) = answer.stop.filter(|_| path == PAGE_IN_A_HEADER) {
+        response.headers_mut().insert(&PAGE, header_value(&stop.line()));
+    }
+    response
 }
 
-fn render(Answer { verdict, crawler, refusal }: &Answer) -> Response<String> {
-    let mut response = match refusal {
-        Some(refusal) => plain(refusal.status(), format!("{}\n", refusal.reason)),
+fn header_value(text: &str) -> HeaderValue {
+    HeaderValue::from_bytes(text.as_bytes()).unwrap_or(HeaderValue::from_static(""))
+}
+
+fn render(Answer { verdict, crawler, stop, hint }: &Answer) -> Response<String> {
+    let mut response = match stop {
+        Some(stop) => plain(stop.status(), stop.line() + "\n"),
         None => plain(StatusCode::OK, ""),
     };
-    let value = |text: &str| HeaderValue::from_str(text).unwrap_or(HeaderValue::from_static(""));
     let headers = response.headers_mut();
     headers.insert(&VERDICT, HeaderValue::from_static(verdict.into()));
-    headers.insert(&NAME, value(crawler.as_ref().map_or("", |crawler| &crawler.id)));
+    headers.insert(&NAME, header_value(crawler.as_ref().map_or("", |crawler| &crawler.id)));
     headers.insert(
         &CATEGORY,
         HeaderValue::from_static(crawler.as_ref().map_or("", |crawler| crawler.category.into())),
     );
-    if let Some(refusal) = refusal {
-        headers.insert(&REASON, value(&refusal.reason));
-        headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
-        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain"));
-        headers
-            .extend(refusal.retry_seconds().map(|seconds| (header::RETRY_AFTER, seconds.into())));
+    if let Some(hint) = hint {
+        headers.insert(&HINT, HeaderValue::from_static(hint.into()));
+    }
+    for (name, value) in stop.iter().flat_map(super::Stop::headers) {
+        let name = HeaderName::try_from(name).expect("the names are constants");
+        headers.insert(name, header_value(&value));
     }
     response
 }

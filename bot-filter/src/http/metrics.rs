@@ -43,7 +43,7 @@ impl Listener {
                 response
             }
         };
-        self.serve(&connections, move |stream, activity| {
+        self.serve(&connections, move |stream, activity, _| {
             speak_http(stream, activity, respond.clone())
         })
         .await

@@ -1,7 +1,9 @@
 //! The listeners that web servers ask. One socket speaks both HTTP and HAProxy's SPOP.
 
+mod answer;
 mod check;
 mod connections;
+mod controls;
 mod metrics;
 mod spoe;
 
@@ -10,55 +12,41 @@ use std::{
     time::Duration,
 };
 
+pub use answer::{Answer, MAX_PAGE_BYTES, STOP_HEADERS, Stop, StopKind, VERDICT_HEADERS};
 use anyhow::{Context, Result};
+pub use check::PAGE_IN_A_HEADER;
 use connections::Activity;
 pub use connections::Connections;
+use controls::WithoutControls;
 use hyper::{Response, body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 pub use metrics::Monitor;
 use serde_with::{DeserializeFromStr, SerializeDisplay};
+pub use spoe::spoe_variable;
 use tokio::{
-    io::{AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader},
-    net::{TcpListener, UnixListener},
+    io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, BufReader},
+    net::{TcpListener, TcpStream, UnixListener},
 };
 
 use crate::{
-    policy::{catalog::Crawler, decision::Request, verdict::Verdict},
+    kernel::{self, interface},
+    policy::{callers::Caller, decision::Request},
     sockets,
 };
 
-const MAX_HEADER_BYTES: usize = 32 << 10;
+/// Whatever nginx or Apache accepts by default fits in these. A larger question gets 431.
+const MAX_HEADER_BYTES: usize = 128 << 10;
+const MAX_HEADER_LINES: usize = 1024;
+/// Caddy and Traefik accept headers of 1 MiB, and may repeat parts of them in a question.
+const MAX_DISCARDED_BYTES: u64 = 8 << 20;
 /// For a request's headers, and for the quiet between requests.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// What the web server is told about a request.
-pub struct Answer {
-    pub verdict: Verdict,
-    pub crawler: Option<Arc<Crawler>>,
-    pub refusal: Option<Refusal>,
-}
-
-pub struct Refusal {
-    /// For the client to read. It holds nothing that the client or its DNS wrote.
-    pub reason: String,
-    /// Makes it a 429 instead of a 403.
-    pub retry_after: Option<Duration>,
-}
-
-impl Refusal {
-    fn status(&self) -> hyper::StatusCode {
-        self.retry_after
-            .map_or(hyper::StatusCode::FORBIDDEN, |_| hyper::StatusCode::TOO_MANY_REQUESTS)
-    }
-
-    fn retry_seconds(&self) -> Option<u64> {
-        self.retry_after.map(|wait| wait.as_secs() + u64::from(wait.subsec_nanos() > 0))
-    }
-}
-
 pub trait Gate: Clone + Send + Sync + 'static {
-    /// `check_path` is where a snippet declares what it was printed for.
-    fn check(&self, request: &Request, check_path: &str) -> impl Future<Output = Answer> + Send;
+    fn check(&self, request: Request, caller: Caller) -> impl Future<Output = Answer> + Send;
+
+    /// A snippet that an earlier version printed is asking.
+    fn note_outdated_snippet(&self);
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, DeserializeFromStr, SerializeDisplay)]
@@ -115,7 +103,7 @@ impl Listener {
                     format!("cannot listen on {address}; choose another address")
                 })?)
             }
-            // As open to local users as a loopback port is.
+            // As on a loopback port, anyone may ask, and the kernel says who does.
             Endpoint::Unix(path) => Self::Unix(sockets::bind(path, 0o666)?),
         })
     }
@@ -123,11 +111,11 @@ impl Listener {
     async fn serve<F: Future<Output: Send> + Send + 'static>(
         self,
         connections: &Arc<Connections>,
-        serve_connection: impl Fn(Stream, Activity) -> F,
+        serve_connection: impl Fn(Stream, Activity, Caller) -> F,
     ) -> Result<()> {
-        let start = |connection: Box<dyn Connection>| {
+        let start = |connection: Box<dyn Connection>, caller| {
             let stream = BufReader::with_capacity(64, connection);
-            connections.serve(|activity| serve_connection(stream, activity));
+            connections.serve(|activity| serve_connection(stream, activity, caller));
         };
         match self {
             Self::Tcp(listener) => {
@@ -135,36 +123,56 @@ impl Listener {
                 loop {
                     let connection = connections.accept(|| listener.accept()).await;
                     let _ = connection.set_nodelay(true);
-                    start(Box::new(connection));
+                    let caller = tcp_caller(&connection);
+                    start(Box::new(connection), caller);
                 }
             }
             Self::Unix(listener) => {
                 let listener = UnixListener::from_std(listener)?;
                 loop {
-                    start(Box::new(connections.accept(|| listener.accept()).await));
+                    let connection = connections.accept(|| listener.accept()).await;
+                    let owner = connection.peer_cred().map(|peer| Caller::User(peer.uid()));
+                    start(Box::new(connection), owner.unwrap_or(Caller::Unknown));
                 }
             }
         }
     }
 
     pub async fn serve_checks(self, connections: Arc<Connections>, gate: impl Gate) -> Result<()> {
-        let serve_connection = move |mut stream: Stream, activity| {
+        let serve_connection = move |mut stream: Stream, activity, caller| {
             let gate = gate.clone();
             async move {
                 // A SPOP frame starts with its length, whose first byte is zero.
                 if tokio::time::timeout(IDLE_TIMEOUT, stream.fill_buf()).await??.starts_with(&[0]) {
-                    return spoe::serve_connection(stream, activity, gate).await;
+                    return spoe::serve_connection(stream, activity, caller, gate).await;
                 }
-                speak_http(stream, activity, move |request| check::respond(request, gate.clone()))
-                    .await
+                speak_http(stream, activity, move |request| {
+                    check::respond(request, caller, gate.clone())
+                })
+                .await
             }
         };
         self.serve(&connections, serve_connection).await
     }
 }
 
+fn tcp_caller(connection: &TcpStream) -> Caller {
+    let (Ok(peer), Ok(listener)) = (connection.peer_addr(), connection.local_addr()) else {
+        return Caller::Unknown;
+    };
+    if let Some(user) = kernel::tcp_owner(peer, listener) {
+        return Caller::User(user);
+    }
+    let address = peer.ip().to_canonical();
+    if address.is_loopback() || interface::own_addresses().contains(&address) {
+        Caller::Unknown
+    } else {
+        Caller::Remote
+    }
+}
+
 async fn speak_http<F: Future<Output = Response<String>>>(
-    stream: Stream,
+    mut stream: Stream,
     activity: Activity,
     respond: impl Fn(hyper::Request<Incoming>) -> F,
 ) -> Result<()> {
@@ -177,18 +185,22 @@ async fn speak_http<F: Future<Output = Response<String>>>(
         .timer(TokioTimer::new())
         .header_read_timeout(IDLE_TIMEOUT)
         .max_header_size(MAX_HEADER_BYTES)
-        .half_close(true);
-    Ok(server.title_case_headers(true).serve_connection(TokioIo::new(stream), service).await?)
+        .max_headers(MAX_HEADER_LINES)
+        .half_close(true)
+        .title_case_headers(true);
+    let outcome =
+        server.serve_connection(TokioIo::new(WithoutControls(&mut stream)), service).await;
+    if outcome.as_ref().is_err_and(hyper::Error::is_parse_too_large) {
+        // Closing with unread input would reset the connection. The web server could then miss the
+        // 431, take the daemon for dead, and let the request pass.
+        let (mut rest, mut nowhere) = (stream.take(MAX_DISCARDED_BYTES), tokio::io::sink());
+        tokio::time::timeout(IDLE_TIMEOUT, tokio::io::copy(&mut rest, &mut nowhere)).await??;
+    }
+    Ok(outcome?)
 }
 
 fn plain(status: hyper::StatusCode, body: impl Into<String>) -> Response<String> {
     let mut response = Response::new(body.into());
     *response.status_mut() = status;
     response
-}
-
-/// Behind a proxy, a snippet sends the proxy's `X-Forwarded-Proto`, if any, and then its own scheme.
-fn scheme(chain: &str) -> String {
-    let first = chain.split(',').map(str::trim).find(|entry| !entry.is_empty());
-    first.unwrap_or_default().to_ascii_lowercase()
 }

@@ -3,40 +3,62 @@
 use std::borrow::Cow;
 
 use anyhow::{Context, Result, anyhow};
-use futures_util::{SinkExt, StreamExt};
+use futures_util::{SinkExt, StreamExt, stream::FuturesUnordered};
 use spop::{
-    MAX_FRAME_SIZE_LIMIT, SpopCodec, SpopFrame, StatusCode, TypedData,
+    MAX_FRAME_SIZE_LIMIT, SpopCodec, StatusCode, TypedData,
     actions::VarScope,
+    decode_varint,
     frame::{FramePayload, FrameType, Message},
-    frames::{Ack, AgentDisconnect, AgentHello, HaproxyHello},
+    frames::{Ack, AgentDisconnect, AgentHello, FrameCapabilities, HaproxyHello},
 };
 use tokio_util::codec::Framed;
 
-use super::{Activity, Answer, Gate, IDLE_TIMEOUT, Request, Stream, scheme};
-use crate::policy::signatures::SignedParts;
+use super::{Activity, Answer, Gate, IDLE_TIMEOUT, Stream};
+use crate::policy::{
+    callers::Caller,
+    forwarded::{self, CLIENT_HEADERS},
+};
 
-pub async fn serve_connection(stream: Stream, activity: Activity, gate: impl Gate) -> Result<()> {
+/// A connection is not read while this many of its questions wait for their answers.
+const MAX_IN_PROGRESS: usize = 1024;
+
+/// A header's name in lower case, and its value.
+type Line = (String, Vec<u8>);
+
+pub async fn serve_connection(
+    stream: Stream,
+    activity: Activity,
+    caller: Caller,
+    gate: impl Gate,
+) -> Result<()> {
     let mut frames = Framed::new(stream, SpopCodec::default());
-    while let Some(frame) = tokio::time::timeout(IDLE_TIMEOUT, frames.next()).await? {
-        let frame = frame?;
+    // Answers go out as they are ready, so a request that waits for DNS holds up no other.
+    let mut in_progress = FuturesUnordered::new();
+    loop {
+        let next_frame = tokio::time::timeout(IDLE_TIMEOUT, frames.next());
+        let frame = tokio::select! {
+            biased;
+            Some(ack) = in_progress.next() => {
+                frames.send(Box::new(ack)).await?;
+                continue;
+            }
+            frame = next_frame, if in_progress.len() < MAX_IN_PROGRESS => frame?,
+        };
+        let Some(frame) = frame.transpose()? else { return Ok(()) };
         activity.touch();
-        let reply: Box<dyn SpopFrame> = match (frame.frame_type(), frame.payload()) {
+        match (frame.frame_type(), frame.payload()) {
             (FrameType::HaproxyHello, payload) => {
-                let hello =
-                    HaproxyHello::try_from(payload).map_err(|_| anyhow!("a malformed hello"))?;
-                let version = hello.negotiate_version().context("no common version")?;
-                let max_frame_size = hello
-                    .negotiate_max_frame_size(MAX_FRAME_SIZE_LIMIT)
-                    .ok()
-                    .context("no common frame size")?;
-                frames.codec_mut().set_max_frame_size(max_frame_size);
-                // With no pipelining, a request that waits for DNS holds up no other.
-                Box::new(AgentHello { version, max_frame_size, capabilities: Vec::new() })
+                let hello = greet(payload)?;
+                frames.codec_mut().set_max_frame_size(hello.max_frame_size);
+                frames.send(Box::new(hello)).await?;
             }
             (FrameType::Notify, FramePayload::ListOfMessages([message, ..])) => {
+                // The snippets of earlier versions send each header as an argument of its own.
+                if !message.args.iter().any(|(name, _)| name == "headers") {
+                    gate.note_outdated_snippet();
+                }
                 let ack = Ack::new(frame.metadata().stream_id, frame.metadata().frame_id);
-                let answer = gate.check(&request(message), &argument(message, "snippet")).await;
-                Box::new(render(ack, &answer))
+                in_progress.push(answer(ack, lines_of(message), caller, &gate));
             }
             _ => {
                 let goodbye = AgentDisconnect {
@@ -45,73 +67,113 @@ pub async fn serve_connection(stream: Stream, activity: Activity, gate: impl Gat
                 };
                 return Ok(frames.send(Box::new(goodbye)).await?);
             }
-        };
-        frames.send(reply).await?;
+        }
     }
-    Ok(())
 }
 
-fn argument<'a>(message: &'a Message, name: &str) -> Cow<'a, str> {
-    match message.args.iter().find(|(key, _)| key == name).map(|(_, value)| value) {
-        Some(TypedData::String(text)) => Cow::from(text),
-        Some(TypedData::Binary(bytes)) => String::from_utf8_lossy(bytes),
-        Some(TypedData::IPv4(address)) => address.to_string().into(),
-        Some(TypedData::IPv6(address)) => address.to_string().into(),
-        Some(TypedData::Bool(value)) => value.to_string().into(),
+fn greet(payload: FramePayload) -> Result<AgentHello> {
+    let hello = HaproxyHello::try_from(payload).map_err(|_| anyhow!("a malformed hello"))?;
+    Ok(AgentHello {
+        version: hello.negotiate_version().context("no common version")?,
+        max_frame_size: hello
+            .negotiate_max_frame_size(MAX_FRAME_SIZE_LIMIT)
+            .ok()
+            .context("no common frame size")?,
+        // Without this, HAProxy 2.6 leaves some requests of a burst waiting until they time out.
+        capabilities: vec![FrameCapabilities::Pipelining],
+    })
+}
+
+async fn answer(ack: Ack, lines: Vec<Line>, caller: Caller, gate: &impl Gate) -> Ack {
+    let request = forwarded::read(|| lines.iter().map(|(name, value)| (&**name, &**value)));
+    render(ack, &gate.check(request, caller).await)
+}
+
+/// The header lines that another web server would have sent for the same request.
+fn lines_of(message: &Message) -> Vec<Line> {
+    let (mut lines, mut own_lines) = (Vec::new(), Vec::new());
+    for (argument, value) in &message.args {
+        let value = bytes_of(value);
+        let own = |name: &str, value: &[u8]| (name.to_owned(), value.to_vec());
+        match &**argument {
+            "headers" => lines.extend(unpack(&value).filter_map(client_line)),
+            "peer" => own_lines.push(own("x-forwarded-for", &value)),
+            "target" => own_lines.push(own("x-forwarded-uri", &value)),
+            "method" => own_lines.push(own("x-forwarded-method", &value)),
+            "tls" if *value == *b"true" => own_lines.push(own("x-forwarded-proto", b"https")),
+            "tls" => own_lines.push(own("x-forwarded-proto", b"http")),
+            header => lines.extend(client_line((unabbreviated(header).as_bytes(), &value))),
+        }
+    }
+    // HAProxy's own entry ends each chain, whatever the order of the arguments.
+    lines.extend(own_lines);
+    lines
+}
+
+fn unabbreviated(argument: &str) -> &str {
+    match argument {
+        "agent" => "user-agent",
+        "forwarded" => "x-forwarded-for",
+        "proto" => "x-forwarded-proto",
+        "mode" => "sec-fetch-mode",
+        "site" => "sec-fetch-site",
+        "dest" => "sec-fetch-dest",
+        "purpose" => "sec-purpose",
+        header => header,
+    }
+}
+
+/// HAProxy can give repeated lines only by giving all headers, so the table is applied here.
+fn client_line((name, value): (&[u8], &[u8])) -> Option<Line> {
+    if name.eq_ignore_ascii_case(b"host") {
+        return Some(("x-forwarded-host".into(), value.to_vec()));
+    }
+    let mut known = CLIENT_HEADERS.iter().chain(&["X-Forwarded-For", "X-Forwarded-Proto"]);
+    let name = known.find(|known| name.eq_ignore_ascii_case(known.as_bytes()))?;
+    Some((name.to_ascii_lowercase(), value.to_vec()))
+}
+
+/// The names and values of `req.hdrs_bin`, each of which follows its length.
+fn unpack(mut packed: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    let mut next_text = move || {
+        let (rest, length) = decode_varint(packed).ok()?;
+        let (text, rest) = rest.split_at_checked(length.try_into().ok()?)?;
+        packed = rest;
+        Some(text)
+    };
+    std::iter::from_fn(move || Some((next_text()?, next_text()?)))
+}
+
+fn bytes_of(value: &TypedData) -> Cow<'_, [u8]> {
+    match value {
+        TypedData::String(text) => text.as_bytes().into(),
+        TypedData::Binary(bytes) => bytes.into(),
+        TypedData::IPv4(address) => address.to_string().into_bytes().into(),
+        TypedData::IPv6(address) => address.to_string().into_bytes().into(),
+        TypedData::Bool(value) => value.to_string().into_bytes().into(),
         _ => Cow::default(),
     }
 }
 
-fn request(message: &Message) -> Request<'_> {
-    let text = |name| argument(message, name);
-    Request {
-        agent: text("agent").into_owned().into_bytes().into(),
-        forwarded_for: format!("{},{}", text("forwarded"), text("peer")).into(),
-        host: text("host"),
-        target: text("target"),
-        fetch_mode: text("mode"),
-        fetch_site: text("site"),
-        fetch_dest: text("dest"),
-        purpose: text("purpose"),
-        referer: text("referer"),
-        signed: (!text("signature-agent").is_empty()).then(|| signed_parts(message).into()),
-        ..Request::default()
-    }
+/// The name below `txn.bot` of the variable that carries a header of the answer.
+pub fn spoe_variable(header: &str) -> String {
+    let name = header.trim_start_matches("X-Bot-").trim_end_matches("-After");
+    name.to_ascii_lowercase().replace('-', "_")
 }
 
-/// Each header that HAProxy passes on, and the argument that holds it.
-const HEADERS: [(&str, &str); 9] = [
-    ("signature", "signature"),
-    ("signature-input", "signature-input"),
-    ("signature-agent", "signature-agent"),
-    ("user-agent", "agent"),
-    ("referer", "referer"),
-    ("sec-fetch-mode", "mode"),
-    ("sec-fetch-site", "site"),
-    ("sec-fetch-dest", "dest"),
-    ("sec-purpose", "purpose"),
-];
-
-fn signed_parts(message: &Message) -> SignedParts {
-    let text = |name| argument(message, name).into_owned();
-    let headers = HEADERS.into_iter().map(|(header, argument)| (header.into(), text(argument)));
-    let own_scheme = if text("tls") == "true" { "https" } else { "http" };
-    SignedParts {
-        method: text("method"),
-        scheme: scheme(&format!("{},{own_scheme}", text("proto"))),
-        headers: headers.filter(|(_, value)| !value.is_empty()).collect(),
+fn render(ack: Ack, Answer { verdict, crawler, stop, .. }: &Answer) -> Ack {
+    let mut variables = vec![("verdict".to_owned(), verdict.to_string())];
+    if let Some(crawler) = crawler {
+        variables.push(("name".into(), crawler.id.clone()));
+        variables.push(("category".into(), crawler.category.to_string()));
     }
-}
-
-fn render(ack: Ack, Answer { verdict, crawler, refusal }: &Answer) -> Ack {
-    let variables = [
-        ("verdict", Some(verdict.to_string())),
-        ("name", crawler.as_ref().map(|crawler| crawler.id.clone())),
-        ("category", crawler.as_ref().map(|crawler| crawler.category.to_string())),
-        ("status", refusal.as_ref().map(|refusal| refusal.status().as_str().into())),
-        ("reason", refusal.as_ref().map(|refusal| refusal.reason.clone())),
-        ("retry", refusal.as_ref().and_then(|refusal| Some(refusal.retry_seconds()?.to_string()))),
-    ];
-    let set = variables.into_iter().filter_map(|(name, value)| Some((name, value?)));
-    set.fold(ack, |ack, (name, value)| ack.set_var(VarScope::Transaction, name, value))
+    if let Some(stop) = stop {
+        variables.push(("status".into(), stop.status().as_str().into()));
+        variables.push(("body".into(), stop.line()));
+        let headers = stop.headers().into_iter();
+        variables.extend(headers.map(|(name, value)| (spoe_variable(name), value)));
+    }
+    variables
+        .into_iter()
+        .fold(ack, |ack, (name, value)| ack.set_var(VarScope::Transaction, &name, value))
 }

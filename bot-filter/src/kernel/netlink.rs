@@ -1,4 +1,4 @@
-//! Routing netlink requests. Attributes stay bytes, since names and aliases need not be UTF-8.
+//! Netlink requests. Attributes stay bytes, since names and aliases need not be UTF-8.
 
 use std::io;
 
@@ -6,27 +6,37 @@ use netlink_packet_core::{
     DefaultNla, Emitable, NLM_F_ACK, NLM_F_DUMP, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR,
     NetlinkBuffer, NlasIterator,
 };
-use netlink_sys::{Socket, protocols::NETLINK_ROUTE};
+use netlink_sys::{
+    Socket,
+    protocols::{NETLINK_ROUTE, NETLINK_SOCK_DIAG},
+};
 
 const HEADER_SIZE: usize = 16;
 
 /// Returns the payload of each message in the answer.
 pub fn dump(kind: u16, payload: &[u8]) -> io::Result<Vec<Vec<u8>>> {
-    request(kind, NLM_F_DUMP, payload)
+    request(NETLINK_ROUTE, kind, NLM_F_DUMP, payload)
 }
 
 pub fn change(kind: u16, flags: u16, payload: &[u8]) -> io::Result<()> {
-    request(kind, flags | NLM_F_ACK, payload).map(drop)
+    request(NETLINK_ROUTE, kind, flags | NLM_F_ACK, payload).map(drop)
 }
 
-fn request(kind: u16, flags: u16, payload: &[u8]) -> io::Result<Vec<Vec<u8>>> {
+/// Asks `sock_diag` about one socket.
+pub fn describe_socket(payload: &[u8]) -> io::Result<Vec<u8>> {
+    const SOCK_DIAG_BY_FAMILY: u16 = 20;
+    let mut answers = request(NETLINK_SOCK_DIAG, SOCK_DIAG_BY_FAMILY, NLM_F_ACK, payload)?;
+    answers.pop().ok_or(io::ErrorKind::NotFound.into())
+}
+
+fn request(protocol: isize, kind: u16, flags: u16, payload: &[u8]) -> io::Result<Vec<Vec<u8>>> {
     let mut request = [&[0; HEADER_SIZE], payload].concat();
     let length = u32::try_from(request.len()).map_err(io::Error::other)?;
     let mut header = NetlinkBuffer::new(&mut request);
     header.set_length(length);
     header.set_message_type(kind);
     header.set_flags(NLM_F_REQUEST | flags);
-    let socket = Socket::new(NETLINK_ROUTE)?;
+    let socket = Socket::new(protocol)?;
     socket.send(&request, 0)?;
 
     let mut payloads = Vec::new();

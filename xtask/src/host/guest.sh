@@ -7,7 +7,7 @@ trap 'rm -rf --one-file-system root' EXIT
 
 packages=(
     linux-image-cloud-amd64 systemd-sysv dbus udev kmod sudo procps iproute2 ca-certificates
-    nginx logrotate python3 dnsmasq-base openssl curl rpm
+    nginx libnginx-mod-http-lua logrotate python3 dnsmasq-base openssl curl rpm
     podman docker-compose crun netavark iptables
 )
 mmdebstrap --variant=apt --dpkgopt=force-unsafe-io --include="${packages[*]}" bookworm root "$1"

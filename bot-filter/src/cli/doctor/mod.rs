@@ -8,7 +8,7 @@ use std::{fmt::Write, process::ExitCode};
 use anyhow::{Result, anyhow, bail, ensure};
 use serde::Serialize;
 
-use super::{Context, snippet};
+use super::{Context, snippet::Survey};
 use crate::{
     config::{Settings, options::Options},
     control::{Call, ControlClient, ListStatus, Status},
@@ -100,15 +100,8 @@ fn examine(report: &mut Report, settings: &Settings, status: Option<Status>) -> 
     host::examine(report, settings, status.as_ref())?;
     let listens = settings.fixed.listen.is_some()
         || status.as_ref().is_some_and(|status| status.listen.is_some());
-    match listens.then(snippet::nginx_findings).flatten() {
-        Some(findings) if findings.is_empty() => {
-            report.add("nginx", Level::Warning, Ok("its configuration suits the snippet".into()));
-        }
-        findings => {
-            for finding in findings.unwrap_or_default() {
-                report.add("nginx", Level::Warning, Err(anyhow::Error::msg(finding)));
-            }
-        }
+    if listens {
+        nginx(report);
     }
     if settings.uses_dns {
         report.add("resolver", Level::Problem, resolver(settings));
@@ -142,6 +135,32 @@ fn examine(report: &mut Report, settings: &Settings, status: Option<Status>) -> 
         report.add("settings", Level::Warning, Err(anyhow::Error::msg(warning)));
     }
     Ok(())
+}
+
+fn nginx(report: &mut Report) {
+    let survey = match Survey::take() {
+        Ok(Some(survey)) => survey,
+        Ok(None) => return,
+        Err(error) => return report.add("nginx", Level::Warning, Err(error)),
+    };
+    let mut add_each = |level, findings: Vec<String>| {
+        for finding in findings {
+            report.add("nginx", level, Err(anyhow::Error::msg(finding)));
+        }
+    };
+    let problems = survey.problems();
+    if !problems.is_empty() {
+        add_each(Level::Problem, problems);
+    } else if survey.has_a_snippet() {
+        report.add("nginx", Level::Problem, Ok("its configuration suits the snippet".into()));
+    } else {
+        // Another web server may be the one that asks, so none of this is a problem.
+        add_each(
+            Level::Warning,
+            vec!["it includes no snippet yet, so it checks no request".into()],
+        );
+        add_each(Level::Warning, survey.obstacles_with_lua());
+    }
 }
 
 fn resolver(settings: &Settings) -> Result<String> {

@@ -4,37 +4,51 @@
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
-use reqwest::{StatusCode, header, redirect};
+use reqwest::{
+    StatusCode,
+    header::{self, HeaderMap},
+    redirect,
+};
 use url::Url;
 
 use super::{Context, Level, Report};
-use crate::control::{Call, ProbeKind, SeenProbe};
+use crate::control::{
+    Call,
+    probes::{PROBE_HEADERS, ProbeKind, SeenProbe},
+};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// One request, as its sender and the daemon saw it.
 struct Probe {
+    kind: ProbeKind,
     status: StatusCode,
-    has_retry_after: bool,
+    headers: HeaderMap,
+    /// It is read only where the daemon should have written it.
+    body: Vec<u8>,
     /// One for each time that the web server asked about it.
     seen: Vec<SeenProbe>,
 }
 
 pub(super) fn examine(report: &mut Report, context: &Context, url: &Url) {
-    let [visitor, passed, refused, limited] = match send(context, url) {
+    let [passed, refused, limited, redirected] = match send(context, url) {
         Ok(probes) => probes,
         Err(error) => return report.add("site", Level::Problem, Err(error)),
     };
     let Some(seen) = passed.seen.first() else {
-        return report.add("site", Level::Problem, Err(not_asked(url, passed.status)));
+        return report.add("site", Level::Problem, Err(not_asked(url, &passed, &refused)));
     };
-    report.add("site", Level::Problem, asked_once(url, &passed, &visitor));
+    report.add("site", Level::Problem, asked_once(url, &passed));
+    if let Some(cause) = &seen.untrusted_because {
+        let error = anyhow::anyhow!("this web server's requests can earn no ban: {cause}");
+        report.add("caller", Level::Problem, Err(error));
+    }
     let if_hidden = if seen.is_from_this_host { Level::Warning } else { Level::Problem };
     report.add("client address", if_hidden, client(seen));
-    report.add("refusals", Level::Problem, refusal(&refused));
-    if seen.delivers_limits {
-        report.add("limits", Level::Problem, limit(&limited));
-    }
+    report.add("headers", Level::Warning, headers(seen));
+    report.add("refusals", Level::Problem, delivered("a refusal", &refused));
+    report.add("limits", Level::Problem, delivered("a limit", &limited));
+    report.add("redirects", Level::Warning, delivered("a redirect", &redirected));
 }
 
 fn send(context: &Context, url: &Url) -> Result<[Probe; 4]> {
@@ -45,52 +59,65 @@ fn send(context: &Context, url: &Url) -> Result<[Probe; 4]> {
         .no_proxy()
         .timeout(TIMEOUT)
         .build()?;
-    let get = |kind: ProbeKind| {
-        client.get(url.clone()).header(header::USER_AGENT, kind.user_agent(&secret)).send()
+    let get = async |kind: ProbeKind| {
+        let mut request =
+            client.get(url.clone()).header(header::USER_AGENT, kind.user_agent(&secret));
+        for (name, value) in PROBE_HEADERS {
+            request = request.header(name, value);
+        }
+        let response = request.send().await?;
+        let (status, headers) = (response.status(), response.headers().clone());
+        let is_ours = kind.stop().is_some_and(|stop| stop.status() == status);
+        let body = if is_ours { response.bytes().await?.into() } else { Vec::new() };
+        Ok(Probe { kind, status, headers, body, seen: Vec::new() })
     };
-    let responses = tokio::runtime::Runtime::new()?
-        .block_on(async { futures_util::future::try_join_all(ProbeKind::ALL.map(get)).await });
+    let probes = tokio::runtime::Runtime::new()?.block_on(async {
+        let [a, b, c, d] = ProbeKind::ALL.map(get);
+        tokio::try_join!(a, b, c, d).map(<[Probe; 4]>::from)
+    });
     let seen: Vec<SeenProbe> = context.ask(&Call::FinishProbes)?;
-    let responses = responses
+    let mut probes = probes
         .map_err(reqwest::Error::without_url)
         .with_context(|| format!("{url} gave no answer; start the web server, or correct --url"))?;
-    Ok(std::array::from_fn(|index| Probe {
-        status: responses[index].status(),
-        has_retry_after: responses[index].headers().contains_key(header::RETRY_AFTER),
-        seen: seen.iter().filter(|seen| seen.kind == ProbeKind::ALL[index]).cloned().collect(),
-    }))
+    for probe in &mut probes {
+        probe.seen = seen.iter().filter(|seen| seen.kind == probe.kind).cloned().collect();
+    }
+    Ok(probes)
 }
 
-fn not_asked(url: &Url, status: StatusCode) -> anyhow::Error {
-    let fix = if status.is_redirection() {
+fn not_asked(url: &Url, visitor: &Probe, crawler: &Probe) -> anyhow::Error {
+    let status = visitor.status;
+    let fix = if !crawler.seen.is_empty() {
+        "it was asked about a crawler, so the snippet is from an earlier version. Replace it as the \
+         changelog says"
+    } else if status.is_redirection() {
         "give --url the address that it redirects to"
     } else if status.is_server_error() {
         "read the web server's error log. Apache answers so when it cannot read bot-filter.lua"
+    } else if status == StatusCode::UNAUTHORIZED {
+        "add the snippet as the manual's guide to your web server shows, and reload it. Caddy asks \
+         for a password first unless that is in a handle block, and so does nginx --without-lua"
     } else {
-        "include the parts that `bot-filter snippet` prints in this site and reload the web \
-         server. If they are there, print them again, since they hold the daemon's address. If a \
-         CDN has cached the page, choose another"
+        "add the snippet as the manual's guide to your web server shows, and reload it. If it is \
+         there, read the server's error log, and check that the snippet holds the daemon's \
+         address. If a CDN has cached the page, choose another"
     };
-    anyhow::anyhow!("{url} answered a crawler with {status}, and /check was not asked; {fix}")
+    anyhow::anyhow!("{url} answered a visitor with {status}, and /check was not asked; {fix}")
 }
 
-fn asked_once(url: &Url, passed: &Probe, visitor: &Probe) -> Result<String> {
+fn asked_once(url: &Url, passed: &Probe) -> Result<String> {
     ensure!(
         passed.seen.len() == 1,
         "/check was asked {} times about one request to {url}, so limits and strikes count too \
-         fast; print the snippet again, and reload the web server",
+         fast; keep only one snippet on the request's way",
         passed.seen.len()
     );
     ensure!(
         !passed.status.is_server_error() && ![403, 429].contains(&passed.status.as_u16()),
-        "/check let a crawler through, but {url} answered {}; that comes from the site itself",
+        "/check let a visitor through, but {url} answered {}; that comes from the site itself",
         passed.status
     );
-    let visitors = if visitor.seen.is_empty() { "not about a visitor" } else { "about a visitor" };
-    Ok(format!(
-        "/check was asked about a crawler, and {visitors}; {url} answered {}",
-        passed.status
-    ))
+    Ok(format!("/check was asked about a visitor, and {url} answered {}", passed.status))
 }
 
 fn client(seen: &SeenProbe) -> Result<String> {
@@ -108,20 +135,35 @@ fn client(seen: &SeenProbe) -> Result<String> {
     }
 }
 
-fn refusal(Probe { status, .. }: &Probe) -> Result<String> {
+fn headers(seen: &SeenProbe) -> Result<String> {
     ensure!(
-        *status == StatusCode::FORBIDDEN,
-        "a refusal reached the client as {status}, not 403; print the snippet again, and see \
-         your web server's page in the manual"
+        seen.lost_headers.is_empty(),
+        "/check did not get {}; have any CDN in front of the site pass that on",
+        seen.lost_headers.join(", ")
     );
-    Ok("a refusal reaches the client as 403".into())
+    Ok(format!("/check gets {}", PROBE_HEADERS.map(|(name, _)| name).join(", ")))
 }
 
-fn limit(Probe { status, has_retry_after, .. }: &Probe) -> Result<String> {
+fn delivered(what: &str, probe: &Probe) -> Result<String> {
+    const FIX: &str =
+        "see the manual's guide to your web server, and what any CDN in front changes";
+    let stop = probe.kind.stop().context("this probe is not stopped")?;
+    let (status, wanted) = (probe.status, stop.status());
+    ensure!(status == wanted, "{what} reached the client as {status}, not {wanted}; {FIX}");
+    // Nobody reads a redirect's body, and nginx without Lua writes its own.
+    let has_a_page = !wanted.is_redirection();
+    for (name, value) in stop.headers() {
+        // A site may add to a header, as with a charset or a cookie of its own.
+        let is_ours = |own: &header::HeaderValue| own.as_bytes().starts_with(value.as_bytes());
+        let is_needed = has_a_page || name != "Content-Type";
+        ensure!(
+            !is_needed || probe.headers.get_all(name).iter().any(is_ours),
+            "{what} reached the client without its {name} header; {FIX}"
+        );
+    }
     ensure!(
-        *status == StatusCode::TOO_MANY_REQUESTS && *has_retry_after,
-        "a limit reached the client as {status}, not 429 with Retry-After; print the snippet \
-         again. For nginx, follow the warnings about its configuration"
+        !has_a_page || probe.body.starts_with(stop.line().as_bytes()),
+        "{what} reached the client with another page; {FIX}"
     );
-    Ok("a limit reaches the client as 429 with Retry-After".into())
+    Ok(format!("{what} reaches the client whole, as {}", wanted.as_u16()))
 }

@@ -13,7 +13,7 @@ use super::Program;
 
 pub fn path(folder: &Path, program: Program, part: &str) -> PathBuf {
     let extension = match program {
-        Program::Apache if part == "lua" => return folder.join("bot-filter.lua"),
+        _ if part == "lua" => return folder.join("bot-filter.lua"),
         Program::Apache => return folder.join("bot-filter.conf"),
         Program::Nginx | Program::Haproxy => "conf",
         Program::Caddy => "caddy",
@@ -21,14 +21,6 @@ pub fn path(folder: &Path, program: Program, part: &str) -> PathBuf {
         Program::Nftables => "nft",
     };
     folder.join(format!("bot-filter-{part}.{extension}"))
-}
-
-/// Whether the files that are there now were printed with `--check-all`.
-pub fn ask_about_everything(folder: &Path, program: Program) -> bool {
-    let mut saved = ["server", "top", "spoe", "dynamic", "lua"]
-        .into_iter()
-        .map(|part| path(folder, program, part));
-    saved.any(|file| fs::read_to_string(file).is_ok_and(|text| text.contains("limits/everything")))
 }
 
 /// Returns where it kept the file's earlier contents, which may hold the operator's edits.
@@ -45,7 +37,7 @@ pub fn save(path: &Path, text: &str) -> Result<Option<PathBuf>> {
         Err(error) => return Err(error).with_context(|| format!("cannot read {}", path.display())),
     };
     crate::files::replace(path, |file| {
-        // Apache's workers read the script as another user, so root's umask must not hide it.
+        // The web server's workers read the script as another user, so root's umask must not hide it.
         file.set_permissions(Permissions::from_mode(0o644))?;
         Ok(file.write_all(contents.as_bytes())?)
     })?;

@@ -2,24 +2,19 @@
 
 mod files;
 mod nginx;
-mod triggers;
+mod render;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, ensure};
 use serde::Serialize;
 
-pub use self::nginx::nginx_findings;
+pub use self::nginx::Survey;
 use super::Context;
 use crate::{
     config::{options::Options, values::keywords},
     control::{Call, ControlClient, SnippetSettings},
-    http::Endpoint,
-    policy::{
-        keyword::keyword,
-        rules::Trigger,
-        snippet::{Asks, Declaration, WebServer, words},
-    },
+    policy::keyword::keyword,
 };
 
 keyword! {
@@ -34,11 +29,13 @@ pub struct Arguments {
     /// Visitors connect straight to this server, with no proxy or CDN in front
     #[arg(long)]
     direct: bool,
-    /// Ask about every request, not only those that name a crawler; for bans behind a CDN.
-    /// With --output, the files keep this until --check-all=false
+    /// For nginx and Apache: ask about every request, even where the daemon hints that it need not
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_name = "BOOL", hide_possible_values = true)]
     check_all: Option<bool>,
+    /// For an nginx that lacks the Lua module: check only chosen locations, through `auth_request`
+    #[arg(long)]
+    without_lua: bool,
     /// Print only this part, to save it as a file
     #[arg(long, value_name = "NAME")]
     part: Option<String>,
@@ -84,77 +81,44 @@ pub fn run(context: &Context, arguments: &Arguments) -> Result<()> {
         site = SnippetSettings {
             listen: running.listen.or(site.listen),
             trusts_a_proxy: running.trusts_a_proxy || site.trusts_a_proxy,
-            limits: running.limits || site.limits,
-            triggers: merged(running.triggers, site.triggers),
             ..running
         };
     }
-    let mut parts = split(&render(arguments, &site)?);
+    let mut parts = render(arguments, &site)?;
     let names = parts.iter().map(|part| &*part.name).collect::<Vec<_>>().join(", ");
     parts.retain(|part| {
         arguments.part.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(&part.name))
     });
     ensure!(!parts.is_empty(), "give --part one of: {names}");
-    let Some(folder) = &arguments.output else {
-        return context.output.report(&Report { parts, findings: Vec::new() }, |report| {
-            report.parts.iter().map(|part| &*part.text).collect::<Vec<_>>().join("\n\n")
-        });
-    };
-    for part in &mut parts {
-        let file = files::path(folder, arguments.program, &part.name);
-        part.backup = files::save(&file, &part.text)?;
-        part.file = Some(file);
+    let findings =
+        if arguments.program == Program::Nginx { examine_nginx(arguments)? } else { Vec::new() };
+    let mut report = Report { parts: Vec::new(), findings };
+    for render::Part { name, text } in parts {
+        let file = arguments.output.as_ref().map(|dir| files::path(dir, arguments.program, &name));
+        let backup = file.as_ref().map(|file| files::save(file, &text)).transpose()?.flatten();
+        report.parts.push(Part { name, text, file, backup });
     }
-    let findings = if arguments.program == Program::Nginx { nginx_findings() } else { None };
-    context.output.report(&Report { parts, findings: findings.unwrap_or_default() }, describe_files)
-}
-
-/// A snippet may be printed before the reload that brings its rules, or for a daemon's own flags.
-fn merged(running: Vec<Trigger>, written: Vec<Trigger>) -> Vec<Trigger> {
-    if written.is_empty() { running } else { written }
-}
-
-/// Each part starts with a comment that names it and says where it goes.
-fn split(snippet: &str) -> Vec<Part> {
-    let part = |text: &str| Part {
-        name: text.split(':').next().unwrap_or_default().into(),
-        text: format!("# Part {}", text.trim_end()),
-        file: None,
-        backup: None,
-    };
-    snippet.split("# Part ").skip(1).map(part).collect()
-}
-
-fn describe_files(report: &Report) -> String {
-    let mut lines = Vec::new();
-    for part in &report.parts {
-        let heading = part.text.lines().next().unwrap_or_default().trim_start_matches("# ");
-        lines.extend(part.file.iter().map(|file| format!("{}\n  {heading}", file.display())));
-        if let Some(backup) = &part.backup {
-            lines.push(format!("  It changed; the earlier file is {}.", backup.display()));
-        }
+    if arguments.output.is_some() {
+        return context.output.report(&report, describe_files);
     }
-    lines.extend(report.findings.iter().map(|finding| format!("warning: {finding}")));
-    lines.join("\n")
+    // Standard output is often saved as configuration, so it holds nothing else.
+    for finding in &report.findings {
+        tracing::warn!("{finding}");
+    }
+    context.output.report(&report, |report| {
+        report.parts.iter().map(|part| &*part.text).collect::<Vec<_>>().join("\n\n")
+    })
 }
 
-fn render(arguments: &Arguments, site: &SnippetSettings) -> Result<String> {
-    let (server, template) = match arguments.program {
-        Program::Nginx => (WebServer::Nginx, include_str!("nginx.conf")),
-        Program::Caddy => (WebServer::Caddy, include_str!("Caddyfile")),
-        Program::Traefik => (WebServer::Traefik, include_str!("traefik.yml")),
-        Program::Haproxy => (WebServer::Haproxy, include_str!("haproxy.cfg")),
-        Program::Apache => (WebServer::Apache, include_str!("apache.conf")),
-        Program::Nftables => {
-            let (mask, verified) =
-                site.marks.context("--no-tag is set, so nftables has no mark to match")?;
-            let ports = [("FROM", arguments.from_port), ("TO", arguments.to_port)]
-                .map(|(name, port)| (name, port.to_string()));
-            let marks = [("MASK", mask), ("VERIFIED", verified)]
-                .map(|(name, bits)| (name, format!("{bits:#x}")));
-            return Ok(fill(include_str!("nftables.nft"), ports.into_iter().chain(marks)));
-        }
-    };
+fn render(arguments: &Arguments, site: &SnippetSettings) -> Result<Vec<render::Part>> {
+    ensure!(
+        !arguments.without_lua || arguments.program == Program::Nginx,
+        "leave out --without-lua, which is only for nginx"
+    );
+    if arguments.program == Program::Nftables {
+        let marks = site.marks.context("--no-tag is set, so nftables has no mark to match")?;
+        return Ok(render::nftables(marks, arguments.from_port, arguments.to_port));
+    }
     let listen = site
         .listen
         .as_ref()
@@ -169,93 +133,47 @@ fn render(arguments: &Arguments, site: &SnippetSettings) -> Result<String> {
          server, or --trusted-proxy on the daemon, for a CDN or load balancer. Behind a proxy \
          that is not named, real crawlers look like impostors"
     );
-    let saved_check_all = |folder: &PathBuf| files::ask_about_everything(folder, arguments.program);
-    let check_all = arguments
-        .check_all
-        .unwrap_or_else(|| arguments.output.as_ref().is_some_and(saved_check_all));
-    let check_all = check_all || site.triggers.iter().any(Trigger::fits_everything);
-    let words = words(&site.tokens);
-    let pattern = words.join("|");
-    let declaration = Declaration {
-        server,
-        asks: if check_all { Asks::Everything } else { Asks::Agents(words) },
-        // Only nginx needs lines for a 429, and they touch the site's errors, so it may go without.
-        limits: site.limits || server != WebServer::Nginx,
-        rules: Trigger::digest(&site.triggers).filter(|_| !check_all),
-    };
-    let mut tags = vec![if check_all { "ALL" } else { "SOME" }];
-    if !check_all {
-        tags.push(if declaration.rules.is_some() { "RULES" } else { "NO-RULES" });
+    render::web_server(&render::Choices {
+        program: arguments.program,
+        without_lua: arguments.without_lua,
+        uses_hints: arguments.check_all != Some(true),
+        listen,
+        folder: arguments.output.as_deref(),
+    })
+}
+
+/// Returns what to change in the installed nginx. It fails where the snippet could open the site.
+fn examine_nginx(arguments: &Arguments) -> Result<Vec<String>> {
+    let survey = Survey::take();
+    if !arguments.without_lua {
+        return Ok(match survey {
+            Ok(Some(survey)) => [survey.outdated(), survey.obstacles_with_lua()].concat(),
+            Ok(None) => Vec::new(),
+            Err(error) => vec![error.to_string()],
+        });
     }
-    if declaration.limits {
-        tags.push("LIMITS");
+    let Some(survey) = survey.context("cannot make sure that nginx has no `satisfy any`")? else {
+        return Ok(vec![
+            "nginx is not installed here, so its configuration was not read. Do not use this \
+             snippet if that holds `satisfy any`"
+                .into(),
+        ]);
+    };
+    let obstacles = survey.obstacles_without_lua();
+    ensure!(obstacles.is_empty(), "{}", obstacles.join("\n"));
+    Ok(survey.outdated())
+}
+
+fn describe_files(report: &Report) -> String {
+    let mut lines = Vec::new();
+    for part in &report.parts {
+        let comment = part.text.lines().next().unwrap_or_default();
+        let heading = comment.trim_start_matches(['#', '-', ' ']);
+        lines.extend(part.file.iter().map(|file| format!("{}\n  {heading}", file.display())));
+        if let Some(backup) = &part.backup {
+            lines.push(format!("  It changed; the earlier file is {}.", backup.display()));
+        }
     }
-    tags.push(if site.trusts_a_proxy { "PROXIED" } else { "DIRECT" });
-    Ok(fill(
-        &select_lines(template, &tags),
-        [
-            ("ADDRESS", address(listen, server)?),
-            ("CHECK", declaration.path()),
-            ("PATTERN", pattern),
-            ("BEHIND_PROXY", site.trusts_a_proxy.to_string()),
-            ("PART_FILE", part_file(arguments)?),
-            ("RULES", triggers::conditions(server, &site.triggers)),
-        ],
-    ))
-}
-
-/// The file of the part that another part names.
-fn part_file(arguments: &Arguments) -> Result<String> {
-    let (part, usual) = match arguments.program {
-        Program::Haproxy => ("spoe", "/etc/haproxy/bot-filter.conf"),
-        Program::Apache => ("lua", "/etc/apache2/bot-filter.lua"),
-        _ => return Ok(String::new()),
-    };
-    let Some(folder) = &arguments.output else { return Ok(usual.into()) };
-    plain_path(&files::path(folder, arguments.program, part), "the --output folder's")
-}
-
-/// The daemon's listener, as the web server spells it.
-fn address(listen: &Endpoint, server: WebServer) -> Result<String> {
-    let path = match listen {
-        Endpoint::Tcp(address) if address.ip().is_unspecified() => {
-            return Ok(format!("127.0.0.1:{}", address.port()));
-        }
-        Endpoint::Tcp(address) => return Ok(address.to_string()),
-        Endpoint::Unix(path) => path,
-    };
-    let scheme = match server {
-        WebServer::Nginx | WebServer::Apache => "unix:",
-        WebServer::Caddy => "unix/",
-        WebServer::Haproxy => "unix@",
-        WebServer::Traefik => {
-            anyhow::bail!("Traefik cannot ask a Unix socket; use --listen 127.0.0.1:9811")
-        }
-    };
-    Ok(format!("{scheme}{}", plain_path(path, "the socket's")?))
-}
-
-/// The absolute path, if it needs no quoting in any web server's configuration.
-fn plain_path(path: &Path, whose: &str) -> Result<String> {
-    let path = std::path::absolute(path)?.display().to_string();
-    let is_plain = path.chars().all(|each| each.is_ascii_alphanumeric() || "/._-".contains(each));
-    ensure!(is_plain, "for a snippet, {whose} path may hold only letters, digits and / . _ -");
-    Ok(path)
-}
-
-/// A template's line that starts with a tag, such as `#ALL `, is kept only if the tag is given.
-fn select_lines(template: &str, tags: &[&str]) -> String {
-    let lines = template.lines().filter_map(|line| {
-        match line.strip_prefix('#').and_then(|tagged| tagged.split_once(' ')) {
-            Some((tag, text)) if !tag.is_empty() => tags.contains(&tag).then_some(text),
-            _ => Some(line),
-        }
-    });
-    lines.collect::<Vec<_>>().join("\n")
-}
-
-fn fill<'a>(template: &str, values: impl IntoIterator<Item = (&'a str, String)>) -> String {
-    values
-        .into_iter()
-        .fold(template.into(), |text, (name, value)| text.replace(&format!("@{name}@"), &value))
+    lines.extend(report.findings.iter().map(|finding| format!("warning: {finding}")));
+    lines.join("\n")
 }

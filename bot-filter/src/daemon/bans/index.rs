@@ -7,7 +7,10 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     hash::{BuildHasher, RandomState},
     net::IpAddr,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -28,13 +31,19 @@ pub struct BanIndex {
     shards: Vec<ArcSwap<Shard>>,
     /// The prefix lengths that a look-up has to try.
     lengths: ArcSwap<Vec<u8>>,
+    has_bans: AtomicBool,
     hasher: RandomState,
 }
 
 impl BanIndex {
     pub fn new(ledger: &Ledger) -> Self {
         let shards = (0..SHARDS).map(|_| ArcSwap::default()).collect();
-        let index = Self { shards, lengths: ArcSwap::default(), hasher: RandomState::new() };
+        let index = Self {
+            shards,
+            lengths: ArcSwap::default(),
+            has_bans: AtomicBool::default(),
+            hasher: RandomState::new(),
+        };
         index.sync(ledger, ledger.of_kind(Kind::Ban).map(|entry| entry.prefix));
         index
     }
@@ -42,6 +51,10 @@ impl BanIndex {
     #[expect(clippy::cast_possible_truncation, reason = "any bits of the hash will do")]
     fn shard_of(&self, prefix: IpNet) -> usize {
         self.hasher.hash_one(prefix) as usize % self.shards.len()
+    }
+
+    pub fn has_bans(&self) -> bool {
+        self.has_bans.load(Ordering::Relaxed)
     }
 
     pub fn holds(&self, address: IpAddr, now: Now) -> bool {
@@ -57,6 +70,7 @@ impl BanIndex {
 
     /// Makes the index agree with the ledger about these prefixes. Two calls must not overlap.
     pub fn sync(&self, ledger: &Ledger, changed: impl IntoIterator<Item = IpNet>) {
+        self.has_bans.store(ledger.in_force(Kind::Ban) > 0, Ordering::Relaxed);
         self.lengths.store(Arc::new(ledger.prefix_lengths().collect()));
         let mut by_shard: BTreeMap<usize, BTreeSet<IpNet>> = BTreeMap::new();
         for prefix in changed {

@@ -61,6 +61,11 @@ impl Bans {
         self.book.index.holds(address, now)
     }
 
+    /// Whether any ban is in force. Like `is_banned`, it never waits.
+    pub fn has_bans(&self) -> bool {
+        self.book.index.has_bans()
+    }
+
     /// Returns whether this strike was the client's last. `/check` calls this, so it must never wait.
     pub fn add_strike(&self, client: IpNet, settings: AutomaticBans, now: Now) -> bool {
         locked(&self.strikes).add(client, settings, now)

@@ -18,8 +18,7 @@ use crate::{
         list::{Role, Standing},
         packets::Unverified,
         requests::{Action, PolicyKey},
-        rules::{Trigger, rule_of},
-        snippet::Gap,
+        rules::rule_of,
         strikes::claimed_crawler,
         verdict::{Judgement, Verdict},
     },
@@ -27,7 +26,6 @@ use crate::{
 
 /// A request that is judged, and what it would get now.
 struct Case {
-    agent: String,
     judgement: Judgement,
     decision: Decision,
 }
@@ -54,7 +52,6 @@ pub async fn explain(daemon: &Daemon, address: IpAddr, agent: Option<&str>) -> R
 
     let is_dropped = packets.as_ref().is_some_and(|packets| packets.is_dropped);
     let cause = asked.decision.cause().filter(|_| listens);
-    let gap = cause.and_then(|_| gap(daemon, &view, &asked));
     let is_allowed =
         view.all_lists().holder(address.into(), |spec| spec.role == Role::Allow).is_some();
     let claim_refused_for =
@@ -64,20 +61,18 @@ pub async fn explain(daemon: &Daemon, address: IpAddr, agent: Option<&str>) -> R
                 && listens
         });
     let would_ban = daemon.rule_bans.pending_rule(address, true, now).filter(|_| dry_run);
-    let state = match (is_dropped || cause.is_some(), &gap) {
+    let state = match is_dropped || cause.is_some() {
         _ if would_ban.is_some() => words::State::DryRun,
-        (false, _) if claim_refused_for.is_none() => words::State::NotBlocked,
+        false if claim_refused_for.is_none() => words::State::NotBlocked,
         _ if dry_run => words::State::DryRun,
-        (false, _) if matches!(claim_refused_for, Some(Cause::Rule { .. })) => {
+        false if matches!(claim_refused_for, Some(Cause::Rule { .. })) => {
             words::State::RuleStoppedARequest
         }
-        (false, _) => words::State::ClaimWasRefused,
-        (true, Some(Gap { is_certain: true, .. })) => words::State::GetsThrough,
-        (true, Some(_)) => words::State::BlockedIfAsked,
-        (true, None) if !is_dropped && matches!(asked.decision, Decision::Limit { .. }) => {
+        false => words::State::ClaimWasRefused,
+        true if !is_dropped && matches!(asked.decision, Decision::Limit { .. }) => {
             words::State::Limited
         }
-        (true, None) => words::State::Blocked,
+        true => words::State::Blocked,
     };
     let undo = match cause.or(claim_refused_for.filter(|_| !is_dropped)) {
         _ if would_ban.is_some() => None,
@@ -107,10 +102,7 @@ pub async fn explain(daemon: &Daemon, address: IpAddr, agent: Option<&str>) -> R
     }
     Ok(Explanation {
         summary: words::summary(address, state, listens.then(|| journal.records_since())),
-        blocked: matches!(
-            state,
-            words::State::Blocked | words::State::BlockedIfAsked | words::State::Limited
-        ),
+        blocked: matches!(state, words::State::Blocked | words::State::Limited),
         packets: packets.map(|packets| packets.text),
         requests: listens.then(|| words::decision(&shown.decision)),
         judgement: JudgementReport {
@@ -121,7 +113,7 @@ pub async fn explain(daemon: &Daemon, address: IpAddr, agent: Option<&str>) -> R
         entries,
         undo,
         rule,
-        warnings: gap.map(|gap| gap.text).into_iter().collect(),
+        warnings: daemon.gate.callers().outdated_snippet_warning(now).into_iter().collect(),
         records_since: listens.then(|| journal.records_since()),
     })
 }
@@ -141,7 +133,7 @@ async fn case(
         ..Request::default()
     };
     let (judgement, decision) = daemon.gate.preview(view, &request, address, claims).await;
-    Case { agent: agent.into(), judgement, decision }
+    Case { judgement, decision }
 }
 
 /// The claim that the address is known to have made: in its record, or in the reason for its ban.
@@ -168,23 +160,6 @@ async fn recalled_case(
     let claims: Vec<_> =
         ids.iter().filter_map(|id| view.settings.catalog.crawler(id)).cloned().collect();
     Some(case(daemon, view, address, &claims.first()?.token, &claims, record).await)
-}
-
-/// Why a request that `/check` would stop may get through all the same.
-fn gap(daemon: &Daemon, view: &View, case: &Case) -> Option<Gap> {
-    let coverage = daemon.gate.coverage();
-    let not_asked = match case.decision.cause()? {
-        Cause::Banned | Cause::Blocklist(_) if !view.settings.blocks_over_http() => return None,
-        Cause::Banned | Cause::Blocklist(_) => coverage.gap_for_blocked(&case.agent),
-        Cause::Rule { .. } => {
-            coverage.gap_for_rules(&Trigger::digest(&view.settings.policy.rules.triggers())?)
-        }
-        Cause::Policy { .. } | Cause::Robots => {
-            coverage.gap_for_tokens(std::slice::from_ref(&case.judgement.crawler.as_ref()?.id))
-        }
-    };
-    let is_limit = matches!(case.decision, Decision::Limit { cause: Cause::Policy { .. }, .. });
-    not_asked.or(coverage.gap_for_limits().filter(|_| is_limit))
 }
 
 fn undo_block(view: &View, address: IpAddr, entries: &[Entry]) -> String {

@@ -18,10 +18,7 @@ use crate::{
 #[derive(Clone, Copy)]
 pub enum State {
     Blocked,
-    /// It is not known whether the web server asks about its requests.
-    BlockedIfAsked,
     Limited,
-    GetsThrough,
     DryRun,
     ClaimWasRefused,
     RuleStoppedARequest,
@@ -32,13 +29,6 @@ pub fn summary(address: IpAddr, state: State, records_since: Option<Timestamp>) 
     let state = match (state, records_since) {
         (State::Blocked, _) => "is blocked by bot-filter",
         (State::Limited, _) => "is being told by bot-filter to come back later",
-        (State::BlockedIfAsked, _) => {
-            "is blocked by bot-filter, provided that the web server asks about its requests"
-        }
-        (State::GetsThrough, _) => {
-            "should be blocked, but its requests get through: the web server's snippet does not \
-             cover them"
-        }
         (State::DryRun, _) => {
             "would be blocked, but this is a dry run: bot-filter is not the cause"
         }

@@ -148,8 +148,8 @@ impl Follower {
         self.files.iter_mut().for_each(|(_, file)| file.tail.forget_format());
     }
 
-    /// Passes on each new request, and returns how many bytes were read.
-    pub fn read(&mut self, choice: &Choice, mut take: impl FnMut(Record)) -> usize {
+    /// Passes on each new request with its file, and returns how many bytes were read.
+    pub fn read(&mut self, choice: &Choice, mut take: impl FnMut(&Path, Record)) -> usize {
         let (mut bytes, block) = (0, &mut self.block);
         for (_, Followed { tail, status, .. }) in
             self.files.iter_mut().filter(|(_, file)| !file.is_copy)
@@ -168,7 +168,7 @@ impl Follower {
                 };
                 status.requests += 1;
                 status.parts.extend(record.parts);
-                take(record);
+                take(&tail.path, record);
             }
         }
         bytes
@@ -230,7 +230,7 @@ mod tests {
             self.follower.discover(&[self.folder.path().join("access.log*")]);
             let mut pages = Vec::new();
             self.follower
-                .read(&Choice::new(None, &[]), |record| pages.extend(record.target.iter()));
+                .read(&Choice::new(None, &[]), |_, record| pages.extend(record.target.iter()));
             String::from_utf8(pages).unwrap()
         }
     }

@@ -1,0 +1,155 @@
+//! What a web server tells the daemon of a request: one table of headers, and its one reader.
+
+use std::borrow::Cow;
+
+use crate::{decision::Request, signatures::SignedParts};
+
+/// The client's own headers that every snippet passes on.
+///
+/// A snippet is printed once, so a header that is added here reaches no site that is already set up.
+pub const CLIENT_HEADERS: [&str; 12] = [
+    "User-Agent",
+    "Referer",
+    "Accept",
+    "Accept-Language",
+    "Cookie",
+    "Sec-Fetch-Mode",
+    "Sec-Fetch-Site",
+    "Sec-Fetch-Dest",
+    "Sec-Purpose",
+    "Signature",
+    "Signature-Input",
+    "Signature-Agent",
+];
+
+/// Reads a request from header lines whose names are in lower case. Lines of one name are joined.
+///
+/// `lines` is called a second time for a signed request, since a signature may cover any header.
+pub fn read<'a, Lines>(lines: impl Fn() -> Lines) -> Request<'a>
+where
+    Lines: Iterator<Item = (&'a str, &'a [u8])>,
+{
+    let mut request = Request::default();
+    let mut is_signed = false;
+    for (name, value) in lines() {
+        match name {
+            "user-agent" => join_bytes(&mut request.agent, b", ", value),
+            "cookie" => join_bytes(&mut request.cookie, b"; ", value),
+            "accept" => join_bytes(&mut request.accept, b", ", value),
+            "accept-language" => join_bytes(&mut request.accept_language, b", ", value),
+            "referer" => join_text(&mut request.referer, value),
+            "sec-fetch-mode" => join_text(&mut request.fetch_mode, value),
+            "sec-fetch-site" => join_text(&mut request.fetch_site, value),
+            "sec-fetch-dest" => join_text(&mut request.fetch_dest, value),
+            "sec-purpose" => join_text(&mut request.purpose, value),
+            "x-forwarded-for" => join_text(&mut request.forwarded_for, value),
+            "x-forwarded-host" => join_text(&mut request.host, value),
+            "x-forwarded-uri" => join_text(&mut request.target, value),
+            "signature-agent" => is_signed |= !value.is_empty(),
+            _ => {}
+        }
+    }
+    if let Some(target) = origin_form(&request.target) {
+        request.target = target.into();
+    }
+    if is_signed {
+        request.signed = Some(signed_parts(lines()).into());
+    }
+    request
+}
+
+/// The path and the query of a target that is a whole URL, which some servers pass on as it came.
+fn origin_form(target: &str) -> Option<String> {
+    if target.starts_with('/') {
+        return None;
+    }
+    let rest = if target.starts_with('?') { target } else { target.split_once("://")?.1 };
+    let rest = rest.find(['/', '?']).map_or("", |start| &rest[start..]);
+    Some(format!("/{}", rest.strip_prefix('/').unwrap_or(rest)))
+}
+
+fn join_bytes<'a>(joined: &mut Cow<'a, [u8]>, separator: &[u8], line: &'a [u8]) {
+    if joined.is_empty() {
+        *joined = line.into();
+    } else if !line.is_empty() {
+        joined.to_mut().extend(separator.iter().chain(line));
+    }
+}
+
+fn join_text<'a>(joined: &mut Cow<'a, str>, line: &'a [u8]) {
+    let line = String::from_utf8_lossy(line);
+    if joined.is_empty() {
+        *joined = line;
+    } else if !line.is_empty() {
+        joined.to_mut().extend([", ", &line]);
+    }
+}
+
+fn signed_parts<'a>(lines: impl Iterator<Item = (&'a str, &'a [u8])>) -> SignedParts {
+    let mut headers = foldhash::HashMap::<&str, Cow<str>>::default();
+    for (name, value) in lines {
+        join_text(headers.entry(name).or_default(), value);
+    }
+    let mut take = |name| headers.remove(name).unwrap_or_default().into_owned();
+    SignedParts {
+        method: take("x-forwarded-method"),
+        scheme: take("x-forwarded-proto"),
+        headers: headers.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
+    }
+}
+
+/// The scheme that the client used.
+///
+/// `chain` is the request's own `X-Forwarded-Proto`, if any, and then the web server's scheme. The
+/// former is believed only from a trusted proxy, because a direct client wrote it itself.
+pub fn scheme(chain: &str, is_direct: bool) -> String {
+    let mut entries = chain.split(',').map(str::trim).filter(|entry| !entry.is_empty());
+    let entry = if is_direct { entries.next_back() } else { entries.next() };
+    entry.unwrap_or_default().to_ascii_lowercase()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_of_one_name_are_joined() {
+        let lines = [
+            ("x-forwarded-for", "192.0.2.5"),
+            ("user-agent", ""),
+            ("cookie", "a=1"),
+            ("signature", "a=:AA==:"),
+            ("signature-agent", "a"),
+            ("user-agent", "Googlebot"),
+            ("x-forwarded-for", "203.0.113.9"),
+            ("x-forwarded-for", ""),
+            ("cookie", "b=2"),
+            ("signature", "b=:AA==:"),
+        ];
+        let request = read(|| lines.iter().map(|(name, value)| (*name, value.as_bytes())));
+        assert_eq!(request.forwarded_for, "192.0.2.5, 203.0.113.9");
+        assert_eq!((&*request.agent, &*request.cookie), (&b"Googlebot"[..], &b"a=1; b=2"[..]));
+        let signature = ("signature".to_owned(), "a=:AA==:, b=:AA==:".to_owned());
+        assert!(request.signed.unwrap().headers.contains(&signature));
+    }
+
+    #[test]
+    fn a_whole_url_becomes_its_path_and_query() {
+        for (target, expected) in [
+            ("https://example.com/a?b", "/a?b"),
+            ("http://example.com?/robots.txt", "/?/robots.txt"),
+            ("http://example.com", "/"),
+            ("?a=http://b/c", "/?a=http://b/c"),
+            ("/a://b/c", "/a://b/c"),
+        ] {
+            let request = read(|| [("x-forwarded-uri", target.as_bytes())].into_iter());
+            assert_eq!(request.target, expected);
+        }
+    }
+
+    #[test]
+    fn only_a_trusted_proxy_can_name_another_scheme() {
+        assert_eq!([scheme("HTTPS, http", false), scheme("https, http", true)], ["https", "http"]);
+        assert_eq!([scheme(", http", false), scheme("", true)], ["http", ""]);
+    }
+}

@@ -1,0 +1,48 @@
+//! What a web server need not ask about again. This makes visitors nearly free for nginx and Apache.
+
+use std::{sync::Arc, time::Duration};
+
+use crate::{
+    catalog::Crawler,
+    decision::Request,
+    keyword::keyword,
+    rules::{Rule, Rules},
+};
+
+/// A snippet forgets a hint after this time, so a reload or a ban takes no longer to reach it.
+pub const HINT_LIFETIME: Duration = Duration::from_secs(4);
+
+keyword! {
+    pub enum Hint {
+        /// No request with this User-Agent can be stopped.
+        Agent,
+        /// Neither the catalog nor a rule names this User-Agent, and no rule can match this host
+        /// and target for any such User-Agent.
+        Target,
+    }
+}
+
+impl Hint {
+    /// Returns `None` if the request could be stopped or counted for what it asks or claims.
+    ///
+    /// It looks at no address, so it holds only while no ban or blocklist depends on HTTP.
+    pub fn of(request: &Request, claims: &[Arc<Crawler>], rules: &Rules) -> Option<Self> {
+        if !claims.is_empty() {
+            return None;
+        }
+        let mut for_this_agent = rules.checked_for_agent(&request.agent).peekable();
+        if for_this_agent.peek().is_none() {
+            return Some(Self::Agent);
+        }
+        // A rule that names the User-Agent may match another target, which a hint must not cover.
+        let is_named = |rule: &Rule| !rule.agents.is_empty();
+        // Such a rule settles it with no look at the target, which saves most of the work.
+        let matches_everything = |rule: &Rule| rule.paths.is_empty() && rule.hosts.is_empty();
+        if for_this_agent.any(|rule| is_named(rule) || matches_everything(rule))
+            || rules.could_match_at_check(request)
+        {
+            return None;
+        }
+        Some(Self::Target)
+    }
+}

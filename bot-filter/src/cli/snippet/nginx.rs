@@ -1,0 +1,204 @@
+//! Finds what in the installed nginx stands in the snippet's way.
+//!
+//! No finding depends on which block a directive is in, so the configuration is read as a flat
+//! list of words.
+
+use std::process::{Command, Output};
+
+use anyhow::{Result, bail};
+
+use crate::text::printable;
+
+const NO_LUA: &str = "nginx lacks the Lua module, in version 0.10.21 or later. Install \
+    libnginx-mod-http-lua, or use `bot-filter snippet nginx --without-lua`";
+const OUTDATED: &str = "this is a snippet from an earlier version, which can let anyone past a \
+    password or a single sign-on. Remove the includes of its main, server, location, fastcgi and \
+    errors parts, and run `bot-filter snippet nginx --output` again; the changelog has the steps";
+
+struct Word {
+    text: String,
+    /// The file and the line, as `FILE:LINE`.
+    position: String,
+}
+
+/// What the installed nginx is and holds. Each list has the positions of the directives.
+#[derive(Debug, Default, PartialEq)]
+pub struct Survey {
+    /// Why nginx refuses its configuration, if a snippet is the cause. Nothing else is known then.
+    failure: Option<String>,
+    has_lua: bool,
+    has_the_lua_snippet: bool,
+    has_the_snippet_without_lua: bool,
+    outdated_snippets: Vec<String>,
+    other_lua_hooks: Vec<String>,
+    satisfy_any: Vec<String>,
+}
+
+impl Survey {
+    /// Returns `None` if nginx is absent, and fails if its configuration cannot be read.
+    pub fn take() -> Result<Option<Self>> {
+        let (Some(build), Some(dump)) = (nginx("-V"), nginx("-T")) else { return Ok(None) };
+        if !dump.status.success() {
+            return Self::of_a_failure(&String::from_utf8_lossy(&dump.stderr)).map(Some);
+        }
+        let mut survey = Self::of(&words(&String::from_utf8_lossy(&dump.stdout)));
+        // OpenResty has the module built in.
+        let build = String::from_utf8_lossy(&build.stderr);
+        let is_built_in =
+            |option: &str| option.starts_with("--add-module=") && option.contains("lua");
+        survey.has_lua |= build.split_whitespace().any(is_built_in);
+        Ok(Some(survey))
+    }
+
+    fn of_a_failure(errors: &str) -> Result<Self> {
+        let error = errors.lines().find(|line| line.contains("[emerg]")).unwrap_or(errors.trim());
+        if error.contains("Permission denied") {
+            bail!("only root may read nginx's configuration; use sudo");
+        }
+        let failure = format!("`nginx -T` fails, so a reload would too: {}", printable(error));
+        let fix = if error.contains(r#"unknown directive "server_rewrite_by_lua_block""#) {
+            NO_LUA
+        } else if error.contains(r#""bot_"#) {
+            "Some parts of a snippet are included without the others, as when those of an earlier \
+             version remain. Remove their includes"
+        } else {
+            bail!(failure);
+        };
+        Ok(Self { failure: Some(format!("{failure}. {fix}")), ..Self::default() })
+    }
+
+    fn of(words: &[Word]) -> Self {
+        let mut survey = Self::default();
+        for (index, Word { text, position }) in words.iter().enumerate() {
+            let later = |distance: usize| words.get(index + distance).map_or("", |word| &word.text);
+            match (&**text, later(1)) {
+                ("load_module", module) => survey.has_lua |= module.contains("http_lua_module"),
+                ("satisfy", mode) if mode.eq_ignore_ascii_case("any") => {
+                    survey.satisfy_any.push(position.clone());
+                }
+                ("auth_request", "bot-filter/ask") => survey.has_the_snippet_without_lua = true,
+                ("auth_request", "bot-filter/check" | "/.bot-filter") => {
+                    survey.outdated_snippets.push(position.clone());
+                }
+                ("server_rewrite_by_lua_block", "local") if later(2) == "bot_filter" => {
+                    survey.has_the_lua_snippet = true;
+                }
+                ("server_rewrite_by_lua_block" | "server_rewrite_by_lua_file", _) => {
+                    survey.other_lua_hooks.push(position.clone());
+                }
+                _ => {}
+            }
+        }
+        survey
+    }
+
+    pub fn has_a_snippet(&self) -> bool {
+        self.has_the_lua_snippet || self.has_the_snippet_without_lua
+    }
+
+    /// What is wrong with the snippets that are included now, each with its fix.
+    pub fn problems(&self) -> Vec<String> {
+        let mut problems = self.outdated();
+        problems.extend(self.failure.clone());
+        if self.has_the_lua_snippet {
+            problems.extend(self.obstacles_with_lua());
+        }
+        if self.has_the_snippet_without_lua {
+            problems.extend(self.obstacles_without_lua());
+        }
+        problems
+    }
+
+    pub fn outdated(&self) -> Vec<String> {
+        at_each(&self.outdated_snippets, OUTDATED)
+    }
+
+    pub fn obstacles_with_lua(&self) -> Vec<String> {
+        if let Some(failure) = &self.failure {
+            return vec![failure.clone()];
+        }
+        let mut obstacles = at_each(
+            &self.other_lua_hooks,
+            "this hook takes the place of bot-filter's, so its server is not checked and a \
+             client's own X-Bot- headers get through. Make it a rewrite_by_lua hook",
+        );
+        if !self.has_lua {
+            obstacles.push(NO_LUA.into());
+        }
+        obstacles
+    }
+
+    pub fn obstacles_without_lua(&self) -> Vec<String> {
+        if let Some(failure) = &self.failure {
+            return vec![format!("first remove the includes that nginx refuses. {failure}")];
+        }
+        at_each(
+            &self.satisfy_any,
+            "under `satisfy any`, a request that passes the check of --without-lua would need no \
+             password. Install the Lua module, and print the snippet without that option",
+        )
+    }
+}
+
+fn at_each(positions: &[String], text: &str) -> Vec<String> {
+    positions.iter().map(|position| format!("{}: {text}", printable(position))).collect()
+}
+
+fn nginx(option: &str) -> Option<Output> {
+    let mut programs = ["nginx", "/usr/sbin/nginx"].into_iter();
+    programs.find_map(|program| Command::new(program).arg(option).output().ok())
+}
+
+/// The words of what `nginx -T` prints, without quotes, comments and punctuation.
+fn words(dump: &str) -> Vec<Word> {
+    let (mut words, mut file, mut line_number) = (Vec::new(), "", 0);
+    for line in dump.lines() {
+        line_number += 1;
+        let heading = line.strip_prefix("# configuration file ");
+        if let Some(path) = heading.and_then(|heading| heading.strip_suffix(':')) {
+            (file, line_number) = (path, 0);
+        }
+        let position = format!("{file}:{line_number}");
+        words.extend(split(line).into_iter().map(|text| Word { text, position: position.clone() }));
+    }
+    words
+}
+
+/// A quote ends with its line here, so that an apostrophe in a block of Lua hides nothing below it.
+fn split(line: &str) -> Vec<String> {
+    let (mut words, mut word, mut quote) = (Vec::new(), String::new(), None);
+    let mut characters = line.chars();
+    while let Some(character) = characters.next() {
+        match character {
+            '\\' => word.extend(characters.next()),
+            _ if quote == Some(character) => quote = None,
+            _ if quote.is_some() => word.push(character),
+            '"' | '\'' if word.is_empty() => quote = Some(character),
+            '#' if word.is_empty() => break,
+            ' ' | '\t' | '\r' | ';' | '{' | '}' => words.push(std::mem::take(&mut word)),
+            _ => word.push(character),
+        }
+    }
+    words.push(word);
+    words.retain(|word| !word.is_empty());
+    words
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn satisfy_any_is_found_however_it_is_written_and_only_where_it_counts() {
+        let dump = "# configuration file /n/nginx.conf:\n\
+                    # satisfy any;\n\
+                    return 200 'satisfy any'; satisfy all;\n\
+                    content_by_lua_block { print(1) -- 'tis\n\
+                    }\n\
+                    # configuration file /n/site:\n\
+                    add_header A \"b \\\" #c\";satisfy\tANY;\r\n\
+                    location /a#b {satisfy # d\n\
+                    \"any\";}\n";
+        assert_eq!(Survey::of(&words(dump)).satisfy_any, ["/n/site:1", "/n/site:2"]);
+    }
+}

@@ -1,0 +1,96 @@
+-- For nginx, a request is the table of its headers. All else comes from nginx's variables.
+local nginx = {}
+local var = ngx.var
+
+function nginx.header(headers, name)
+    -- A plain index would also try other spellings, slowly.
+    local value = rawget(headers, name)
+    if type(value) == "table" then
+        return table.concat(value, name == "cookie" and "; " or ", ")
+    end
+    return value
+end
+
+function nginx.set_header(_, name, value)
+    ngx.req.set_header(name, value)
+end
+
+-- $host is the name that nginx routes by, and it lacks the port.
+function nginx.host(headers)
+    local written = nginx.header(headers, "host")
+    local host = var.host or ""
+    if not written or written == host then
+        return host
+    end
+    return host .. (written:match(":%d+$") or "")
+end
+
+-- The realip module replaces $remote_addr, but the daemon decides for itself whom to believe.
+function nginx.peers()
+    local peer, behind = var.realip_remote_addr or var.remote_addr, var.proxy_protocol_addr
+    return behind and behind ~= "" and behind .. ", " .. peer or peer
+end
+
+function nginx.scheme()
+    return var.scheme
+end
+
+function nginx.method()
+    return var.request_method
+end
+
+function nginx.target()
+    return var.request_uri or ""
+end
+
+function nginx.warn(_, text)
+    ngx.log(ngx.ERR, text)
+end
+
+function nginx.connect()
+    local connection, options = ngx.socket.tcp(), { pool = "bot-filter", pool_size = 64 }
+    connection:settimeout(TIMEOUT_SECONDS * 1000)
+    local is_connected, problem
+    if ADDRESS:find("^unix:") then
+        is_connected, problem = connection:connect(ADDRESS, options)
+    else
+        local host, port = ADDRESS:match("^(.+):(%d+)$")
+        is_connected, problem = connection:connect(host, tonumber(port), options)
+    end
+    if not is_connected then
+        return nil, problem
+    end
+    return connection, nil, connection:getreusedtimes() > 0
+end
+
+function nginx.keep(connection)
+    connection:setkeepalive(20000)
+end
+
+return function()
+    -- An internal redirect or a subrequest comes here again, and keeps the first answer. Being
+    -- internal proves nothing, because an early error reaches its error page without coming here.
+    if var.bot_filter_seen == "1" then
+        return
+    end
+    var.bot_filter_seen = "1"
+    -- With 0, it returns every header, however many come first.
+    local headers = ngx.req.get_headers(0)
+    for name in pairs(headers) do
+        if is_reserved(name) then
+            ngx.req.clear_header(name)
+        end
+    end
+    local stop = check(nginx, headers, ngx.now())
+    if not stop then
+        return
+    end
+    ngx.status = stop.status
+    for _, name in ipairs(STOP_HEADERS) do
+        ngx.header[name] = stop.headers[name:lower()]
+    end
+    ngx.header["Content-Length"] = #stop.body
+    ngx.print(stop.body)
+    -- The response is complete, so no error page replaces it.
+    return ngx.exit(ngx.HTTP_OK)
+end

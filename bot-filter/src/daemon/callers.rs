@@ -1,0 +1,109 @@
+//! Keeps apart the callers of `/check` that are not trusted, and says what is wrong with any caller.
+
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use nix::unistd::User;
+
+use crate::{
+    policy::{
+        callers::{Caller, TrustedCallers},
+        limits::Limits,
+        time::Now,
+    },
+    sync::locked,
+};
+
+const WARN_FOR: Duration = Duration::from_hours(1);
+/// The warning should end soon after the operator has replaced the snippet.
+const WARN_OF_A_SNIPPET_FOR: Duration = Duration::from_mins(10);
+/// A user who owns a range of ids, for containers, could otherwise fill the table.
+const MAX_UNTRUSTED: usize = 16;
+
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    requests: u64,
+    latest: Duration,
+}
+
+#[derive(Default)]
+pub struct Callers {
+    untrusted: Mutex<BTreeMap<Caller, Tally>>,
+    untrusted_limits: Limits,
+    /// Once the kernel has named one user, an unknown caller is just one that hung up early.
+    has_named_a_user: AtomicBool,
+    /// The uptime at which an earlier version's snippet last asked.
+    outdated_snippet: Mutex<Option<Duration>>,
+}
+
+impl Callers {
+    pub fn note(&self, caller: Caller, is_trusted: bool, now: Now) {
+        if matches!(caller, Caller::User(_)) && !self.has_named_a_user.load(Ordering::Relaxed) {
+            self.has_named_a_user.store(true, Ordering::Relaxed);
+        }
+        if is_trusted {
+            return;
+        }
+        let mut untrusted = locked(&self.untrusted);
+        untrusted.retain(|_, tally| now.uptime < tally.latest + WARN_FOR);
+        if untrusted.len() < MAX_UNTRUSTED || untrusted.contains_key(&caller) {
+            let tally = untrusted.entry(caller).or_default();
+            *tally = Tally { requests: tally.requests + 1, latest: now.uptime };
+        }
+    }
+
+    /// What the untrusted callers have used up between them. No trusted caller's answer depends on it.
+    pub fn untrusted_limits(&self) -> &Limits {
+        &self.untrusted_limits
+    }
+
+    pub fn note_outdated_snippet(&self, now: Now) {
+        *locked(&self.outdated_snippet) = Some(now.uptime);
+    }
+
+    pub fn outdated_snippet_warning(&self, now: Now) -> Option<String> {
+        let latest = (*locked(&self.outdated_snippet))?;
+        (now.uptime < latest + WARN_OF_A_SNIPPET_FOR).then(|| {
+            "a snippet from an earlier version has asked in the last 10 minutes. It leaves some \
+             requests unchecked, and nginx's can let anyone past a password; replace it as the \
+             changelog says"
+                .into()
+        })
+    }
+
+    pub fn warnings(&self, trusted: &TrustedCallers, now: Now) -> Vec<String> {
+        let mut warnings = Vec::from_iter(self.outdated_snippet_warning(now));
+        let untrusted = locked(&self.untrusted).clone();
+        for (caller, Tally { requests, latest }) in untrusted {
+            let has_hung_up =
+                caller == Caller::Unknown && self.has_named_a_user.load(Ordering::Relaxed);
+            if now.uptime < latest + WARN_FOR && !trusted.include(caller) && !has_hung_up {
+                warnings.push(format!(
+                    "{requests} of the requests to /check were counted apart, and can earn no ban: {}",
+                    why_untrusted(caller)
+                ));
+            }
+        }
+        warnings
+    }
+}
+
+/// The cause and the fix.
+pub fn why_untrusted(caller: Caller) -> String {
+    let Caller::User(id) = caller else {
+        return "the kernel did not say which user asked. Load its tcp_diag module, or listen on a \
+                Unix socket"
+            .into();
+    };
+    let user = User::from_uid(id.into()).ok().flatten().map_or(id.to_string(), |user| user.name);
+    format!(
+        "the user {user} asked, who is not trusted. If that is your web server, set \
+         `check-user = [\"{user}\"]` or --check-user, and reload"
+    )
+}
