@@ -49,6 +49,9 @@ if [ "$1" = 0 ]; then
 fi
 
 %postun
+if [ "$1" = 0 ]; then
+    rm -rf /run/bot-filter
+fi
 if [ -d /run/systemd/system ]; then
     systemctl daemon-reload
 fi

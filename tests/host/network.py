@@ -128,7 +128,7 @@ def received(server):
         arrivals[data.decode().strip(), struct.unpack("I", mark)[0]] += 1
 
 
-def get(source, user_agent="Mozilla/5.0", path="/"):
+def get(source, user_agent="Mozilla/5.0", path="/", **headers):
     """Asks nginx for a page, and returns the status and the body."""
     with client_socket(source, socket.SOCK_STREAM) as client:
         client.settimeout(20)
@@ -137,7 +137,7 @@ def get(source, user_agent="Mozilla/5.0", path="/"):
         client.connect((server_for(source), 80))
         connection = http.client.HTTPConnection(SERVER)
         connection.sock = client
-        connection.request("GET", path, headers={"User-Agent": user_agent})
+        connection.request("GET", path, headers={"User-Agent": user_agent, **headers})
         response = connection.getresponse()
         return response.status, response.read().decode()
 

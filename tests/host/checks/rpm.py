@@ -35,4 +35,5 @@ def check_the_rpm_installs_upgrades_with_no_gap_and_leaves_nothing_attached():
     sh(f"{RPM} --erase bot-filter")
     expect(leftovers(), "")
     expect(network.get(BANNED)[0], 200)
+    expect(Path("/run/bot-filter").exists(), False)
     expect((BANS.exists(), Path(f"{CONFIG}.rpmsave").exists()), (True, True))

@@ -40,7 +40,7 @@ impl Kind {
         match self {
             Self::Deb => include_str!("deb.sh"),
             Self::Rpm => include_str!("rpm.sh"),
-            Self::Tarball => r#"tar --owner=0 --group=0 --sort=name -czf "$PACKAGE" etc usr"#,
+            Self::Tarball => include_str!("tarball.sh"),
             Self::Image => include_str!("image.sh"),
         }
     }
