@@ -34,6 +34,21 @@ pub fn nginx(lab: &Lab, name: &str, main: &str, http: &str, port: u16) -> Proces
     )
 }
 
+/// Gives this test its own copy of the installed `/etc/nginx`, in the folder `nginx`, with no sites.
+pub fn copy_stock_nginx(lab: &Lab) {
+    crate::sh(&format!(
+        "cp -a /etc/nginx {copy}; mount --bind {copy} /etc/nginx
+        rm -f /etc/nginx/sites-enabled/* /etc/nginx/conf.d/*
+        for folder in /run /var/log/nginx /var/lib/nginx; do mount -t tmpfs -o mode=755 none $folder; done",
+        copy = lab.path("nginx").display()
+    ));
+}
+
+/// Starts nginx with the configuration of [`copy_stock_nginx`].
+pub fn stock_nginx(lab: &Lab) -> Process {
+    serving(lab.spawn(lab.program("nginx").args(["-g", "daemon off;"])), 80)
+}
+
 /// Apache on port 80, with Debian's modules of these names.
 pub fn apache(lab: &Lab, modules: &[&str], site: &str) -> Process {
     let load =

@@ -1,4 +1,4 @@
-//! The .deb, installed into a folder of its own.
+//! The .deb and the tarball, each installed into a folder of its own.
 
 use std::os::unix::net::UnixDatagram;
 
@@ -20,6 +20,7 @@ fn installing_attaches_nothing_and_removing_leaves_nothing_attached() {
     };
     dpkg(&format!("--install {package}"));
     assert_eq!(lab.visit("203.0.113.9", 443), 0);
+    assert!(sh(&format!("dpkg-deb --field {package} Suggests")).contains("libnginx-mod-http-lua"));
     let manual = sh(&format!("man --warnings -l {root}/usr/share/man/man1/bot-filter.1* 2>&1"));
     assert!(manual.contains("--unverified") && !manual.contains("warning:"), "{manual}");
     sh(&format!("bash -n {root}/usr/share/bash-completion/completions/bot-filter"));
@@ -70,4 +71,16 @@ fn installing_attaches_nothing_and_removing_leaves_nothing_attached() {
         (lab.visit("203.0.113.9", 443), sh("find /sys/fs/bpf -name bot-filter")),
         (0, String::new())
     );
+}
+
+#[test]
+#[ignore = "needs the package"]
+fn unpacking_the_tarball_keeps_the_configuration() {
+    let sandbox = lab::Sandbox::default();
+    let package = std::env::var("LAB_PACKAGE").expect("run `cargo xtask test`");
+    let tarball = std::path::Path::new(&package).with_extension("tar.gz");
+    sandbox.write("etc/bot-filter/config.toml", "max-bans = 7");
+    Outcome::of(sandbox.program("tar").arg("-xzf").arg(tarball), b"").success();
+    assert_eq!(sandbox.read("etc/bot-filter/config.toml"), "max-bans = 7");
+    assert!(sandbox.read("etc/bot-filter/config.toml.example").contains("#iface"));
 }

@@ -138,7 +138,7 @@ fn odd_slow_and_oversized_requests_hold_nothing_up() {
     assert_eq!(ask("POST /check/any/path?x", "Content-Length: 100"), 200);
     assert_eq!(ask("GET /checkout", "A: b"), 404);
     assert_eq!(
-        [31_000, 33_000]
+        [130_000, 132_000]
             .map(|size| ask("GET /check", &format!("User-Agent: {}", "x".repeat(size)))),
         [200, 431]
     );

@@ -12,6 +12,8 @@ use lab::{
 };
 use serde_json::Value;
 
+use crate::web_servers::for_each_server;
+
 const CLIENT: &str = "203.0.113.9";
 const HOST: &str = "X-Forwarded-Host: example.com";
 const REFUSE_EVERYONE: &str = "[[rule]]\nname = 'closed'\naction = 'refuse'\n";
@@ -39,18 +41,17 @@ fn directory(lab: &Lab) -> Value {
 fn verifies_only_what_was_signed(proxy: Proxy) {
     const TARGET: &str = "/a%20b/c?x=1&y=2";
     let lab = Lab::enter();
-    let _daemon = with_key_file(&lab, "", "--site example.com --site '*.example.com'");
+    // Without Lua, nginx gives the application no verdict, so a rule shows it instead.
+    let sites = "--site example.com --site '*.example.com'";
+    let _daemon = with_key_file(&lab, REFUSE_EVERYONE, sites);
     let _servers = (backend(&lab), proxy.start(&lab, Some("--direct")));
     let send = |signed: &Signed, start: &str, host: &str, agent: &str| {
         let own =
             [&*format!("Host: {host}"), &*format!("User-Agent: {agent}"), "Content-Length: 0"];
-        let response = request(lab.connect(CLIENT, 80), start, &signed.with(&own));
-        assert_eq!(response.status, 200, "{response:?}");
-        response.body
+        request(lab.connect(CLIENT, 80), start, &signed.with(&own))
     };
-    let verifies = |signed: &Signed, start: &str, host: &str| {
-        send(signed, start, host, BROWSER).starts_with("verified")
-    };
+    let verifies =
+        |signed: &Signed, start: &str, host: &str| send(signed, start, host, BROWSER).status == 200;
     let (get, post) = (&format!("GET {TARGET}"), &format!("POST {TARGET}"));
 
     let parts = Draft {
@@ -60,11 +61,20 @@ fn verifies_only_what_was_signed(proxy: Proxy) {
         ..Draft::default()
     };
     let signed = parts.sign();
-    assert_eq!(
-        send(&signed, post, "example.com:8443", BROWSER),
-        "verified exampleagent user-fetch"
-    );
-    assert!(send(&signed, post, "example.com:8443", "curl/8").starts_with("unknown"));
+    assert!(verifies(&signed, post, "example.com:8443"));
+    assert_eq!(send(&signed, post, "example.com:8443", "curl/8").status, 403);
+    // Without Lua, nginx before 1.23 also gives only the first of several lines.
+    if proxy != Proxy::NginxWithoutLua {
+        let other = ["Signature: other=:AA==:", "Signature-Input: other=();tag=\"other\""].map(String::from);
+        for headers in [[&other[..], &signed.headers].concat(), [&signed.headers[..], &other].concat()] {
+            let on_two_lines = Signed { headers, directory: signed.directory.clone() };
+            let told = send(&on_two_lines, post, "example.com:8443", BROWSER).body;
+            assert_eq!(told, "verified exampleagent user-fetch");
+        }
+    }
+    let mut as_a_post = parts.sign();
+    as_a_post.headers.push("X-Forwarded-Method: POST".into());
+    assert!(!verifies(&as_a_post, get, "example.com:8443"));
     for (start, host) in [
         (get, "example.com:8443"),
         (&post.replace("/c", "/d"), "example.com:8443"),
@@ -95,35 +105,16 @@ fn verifies_only_what_was_signed(proxy: Proxy) {
 
 fn takes_the_scheme_from_a_trusted_proxy(proxy: Proxy) {
     let lab = Lab::enter();
-    let _daemon = with_key_file(&lab, "", "--site example.com --trusted-proxy 198.51.100.1");
+    let _daemon = with_key_file(&lab, REFUSE_EVERYONE, "--site example.com --trusted-proxy 198.51.100.1");
     let _servers = (backend(&lab), proxy.start(&lab, Some("")));
     let signed =
         Draft { components: &["@target-uri", "signature-agent"], ..Draft::default() }.sign();
     let headers = signed.with(&["X-Forwarded-For: 203.0.113.9", "X-Forwarded-Proto: https"]);
-    assert_eq!(
-        lab.get("198.51.100.1", "/", BROWSER, &headers).body,
-        "verified exampleagent user-fetch"
-    );
+    let status = |headers| lab.get("198.51.100.1", "/", BROWSER, headers).status;
+    assert_eq!([status(&headers), status(&headers[..headers.len() - 1])], [200, 403]);
 }
 
-macro_rules! for_each_proxy {
-    ($($module:ident: $proxy:ident),+) => {$(
-        mod $module {
-            #[test]
-            #[ignore = "needs root"]
-            fn verifies_only_what_was_signed() {
-                super::verifies_only_what_was_signed(super::Proxy::$proxy);
-            }
-
-            #[test]
-            #[ignore = "needs root"]
-            fn takes_the_scheme_from_a_trusted_proxy() {
-                super::takes_the_scheme_from_a_trusted_proxy(super::Proxy::$proxy);
-            }
-        }
-    )+};
-}
-for_each_proxy!(nginx: Nginx, caddy: Caddy, traefik: Traefik, haproxy: Haproxy, apache: Apache);
+for_each_server!(verifies_only_what_was_signed, takes_the_scheme_from_a_trusted_proxy);
 
 #[test]
 #[ignore = "needs root"]

@@ -5,9 +5,11 @@ use std::{fs, os::unix::process::CommandExt};
 use lab::{
     BROWSER, GOOGLEBOT, Lab, Process,
     http::{Response, request},
-    proxy::{php, serving},
+    proxy::{copy_stock_nginx, php, serving, stock_nginx},
     sh,
 };
+
+use crate::web_servers::asked;
 
 const CRAWLER: &str = "192.0.2.5";
 const STRANGER: &str = "203.0.113.9";
@@ -39,7 +41,7 @@ fn write_site(lab: &Lab) {
     let application = r#"<?php
         http_response_code((int) ($_GET['status'] ?? 200));
         $told = array_filter($_SERVER, fn($name) => str_starts_with($name, 'HTTP_X_BOT'), ARRAY_FILTER_USE_KEY);
-        // With --check-all, a visitor has the verdict none.
+        // A visitor who was asked about has the verdict none.
         $told = array_diff($told, ['none']);
         ksort($told);
         $page = "$_SERVER[REQUEST_METHOD] $_SERVER[REQUEST_URI] " . file_get_contents('php://input') . json_encode(array_values($told));
@@ -72,12 +74,6 @@ fn visit(lab: &Lab) -> Vec<String> {
     responses.iter().map(without_date).collect()
 }
 
-fn requests_counted(lab: &Lab) -> u64 {
-    let stats = lab.json("stats");
-    let counts = stats["requests"].as_array().unwrap().iter();
-    counts.map(|count| count["requests"].as_u64().unwrap()).sum()
-}
-
 #[track_caller]
 fn assert_same(with: &[String], without: &[String], site: &str) {
     for (with, without) in with.iter().zip(without) {
@@ -87,10 +83,10 @@ fn assert_same(with: &[String], without: &[String], site: &str) {
 
 /// Each of these requests reaches the check, and must be counted once.
 fn assert_judged_once(lab: &Lab, site: &str) {
-    let before = requests_counted(lab);
     let targets = ["/", "/post/", "/docs/", "/missing.php", "/empty/", "/down"];
-    for target in targets {
-        let as_visitor = lab.get(STRANGER, target, BROWSER, &[]).status;
+    let for_a_visitor = targets.map(|target| lab.get(STRANGER, target, BROWSER, &[]).status);
+    let before = asked(lab);
+    for (target, as_visitor) in targets.into_iter().zip(for_a_visitor) {
         assert_eq!(lab.get(CRAWLER, target, GOOGLEBOT, &[]).status, as_visitor, "{site} {target}");
 
         let refusal = lab.get(STRANGER, target, GOOGLEBOT, &[]);
@@ -100,7 +96,7 @@ fn assert_judged_once(lab: &Lab, site: &str) {
             (403, (Some("no-store"), None)),
             "{site} {refusal:?}"
         );
-        assert!(refusal.header("x-bot-reason").unwrap().contains("browser extension"));
+        assert!(refusal.body.contains("browser extension"), "{site} {refusal:?}");
 
         let limit = lab.get(STRANGER, target, LIMITED, &[]);
         assert_eq!(
@@ -110,7 +106,7 @@ fn assert_judged_once(lab: &Lab, site: &str) {
         );
         assert!(limit.header("retry-after").unwrap().parse::<u32>().unwrap() > 3000);
     }
-    assert_eq!(requests_counted(lab) - before, 3 * targets.len() as u64, "{site}");
+    assert_eq!(asked(lab) - before, 3 * targets.len() as u64, "{site}");
 
     let told = lab.get(CRAWLER, "/post/", GOOGLEBOT, FORGED).body;
     assert_eq!(told, r#"GET /post/ ["search","googlebot","verified"]"#, "{site}");
@@ -133,18 +129,6 @@ struct Lines {
     location: &'static str,
 }
 
-const ERRORS: &str = "include snippets/bot-filter-errors.conf;";
-
-/// Gives this test its own copy of the installed `/etc/nginx`, with no sites.
-fn copy_stock_nginx(lab: &Lab) {
-    sh(&format!(
-        "cp -a /etc/nginx {copy}; mount --bind {copy} /etc/nginx
-        rm -f /etc/nginx/sites-enabled/* /etc/nginx/conf.d/* /etc/nginx/modules-enabled/*
-        for folder in /run /var/log/nginx /var/lib/nginx; do mount -t tmpfs -o mode=755 none $folder; done",
-        copy = lab.path("nginx").display()
-    ));
-}
-
 fn configure_nginx(lab: &Lab, lines: &Lines) {
     let Lines { http, server, location } = lines;
     let folder = lab.path("");
@@ -152,52 +136,36 @@ fn configure_nginx(lab: &Lab, lines: &Lines) {
     let site = format!(
         "server {{
             listen 80 default_server;
-            include snippets/bot-filter-server.conf;
             root {folder}/www;
             index index.php index.html;
             {server}
             location / {{ try_files $uri $uri/ /index.php?$args; {location} }}
             location ~ \\.php$ {{
                 include snippets/fastcgi-php.conf;
-                include snippets/bot-filter-fastcgi.conf;
                 fastcgi_pass 127.0.0.1:9000;
                 {location}
             }}
             location /private/ {{ auth_basic site; auth_basic_user_file {folder}/passwords; }}
             location /internal/ {{ internal; }}
             location /denied {{ deny all; }}
-            location /down {{ include snippets/bot-filter-location.conf; proxy_pass http://127.0.0.1:1; }}
+            location /down {{ proxy_pass http://127.0.0.1:1; }}
             location /broken {{ return 500; }}
         }}"
     );
     lab.write("nginx/sites-enabled/site", site);
     lab.write("nginx/conf.d/a-site.conf", http);
-    lab.write("nginx/conf.d/bot-filter.conf", "include snippets/bot-filter-http.conf;");
-    lab.write("nginx/modules-enabled/bot-filter.conf", "include snippets/bot-filter-main.conf;");
 }
 
-fn start_nginx(lab: &Lab) -> Process {
-    serving(lab.spawn(lab.program("nginx").args(["-g", "daemon off;"])), 80)
-}
-
-/// Returns the findings.
-fn install_nginx_snippet(lab: &Lab, options: &str) -> serde_json::Value {
-    lab.json(&format!("snippet nginx --direct --output /etc/nginx/snippets {options}"))["findings"]
-        .clone()
-}
-
-fn empty_nginx_snippet(lab: &Lab) {
-    for part in ["main", "http", "server", "location", "fastcgi", "errors"] {
-        lab.write(&format!("nginx/snippets/bot-filter-{part}.conf"), "");
-    }
+fn install_nginx_snippet(lab: &Lab, options: &str) {
+    let printed = lab.json(&format!("snippet nginx --direct --output /etc/nginx/snippets {options}"));
+    assert!(printed["findings"].is_null(), "{printed}");
+    sh("ln -sf ../snippets/bot-filter-http.conf /etc/nginx/conf.d/bot-filter.conf");
 }
 
 #[test]
 #[ignore = "needs root"]
 fn nginx_keeps_a_php_site_as_it_is_with_error_pages_at_each_level() {
     const NOT_FOUND: &str = "error_page 404 /404.html;";
-    const NOT_FOUND_AND_ERRORS: &str =
-        "error_page 404 /404.html; include snippets/bot-filter-errors.conf;";
     const ALL: &str =
         "error_page 403 /403.html; error_page 404 /404.html; error_page 500 502 503 504 /50x.html;";
     let none = Lines::default;
@@ -206,10 +174,9 @@ fn nginx_keeps_a_php_site_as_it_is_with_error_pages_at_each_level() {
     copy_stock_nginx(&lab);
     for lines in [
         none(),
-        Lines { server: ERRORS, ..none() },
         Lines { http: NOT_FOUND, ..none() },
-        Lines { server: NOT_FOUND_AND_ERRORS, ..none() },
-        Lines { location: NOT_FOUND_AND_ERRORS, ..none() },
+        Lines { server: NOT_FOUND, ..none() },
+        Lines { location: NOT_FOUND, ..none() },
         Lines { http: ALL, ..none() },
         Lines { server: ALL, ..none() },
         Lines { location: ALL, ..none() },
@@ -218,30 +185,17 @@ fn nginx_keeps_a_php_site_as_it_is_with_error_pages_at_each_level() {
         Lines { server: "error_page 403 500 =200 /50x.html;", ..none() },
         Lines { http: "add_header X-Frame-Options DENY always;", ..none() },
         Lines { server: "if (!-e $request_filename) { rewrite ^(.*)$ /index.php last; }", ..none() },
-        Lines {
-            server: "error_page 403 500 502 @oops;
-                location @oops { if ($bot_reason) { rewrite ^ bot-filter/stop last; } try_files /50x.html =404; }",
-            ..none()
-        },
+        Lines { server: "error_page 403 500 502 @oops; location @oops { try_files /50x.html =404; }", ..none() },
     ] {
         let site = format!("{lines:?}");
         configure_nginx(&lab, &lines);
-        empty_nginx_snippet(&lab);
-        lab.write("nginx/snippets/bot-filter-server.conf", "set $bot_reason '';");
-        let without = (start_nginx(&lab), visit(&lab)).1;
-        // The default goes first, because `--output` keeps an earlier `--check-all`.
+        sh("rm -f /etc/nginx/conf.d/bot-filter.conf");
+        let without = (stock_nginx(&lab), visit(&lab)).1;
         for options in ["", "--check-all"] {
-            assert!(install_nginx_snippet(&lab, options).is_null(), "{site}");
-            let _nginx = start_nginx(&lab);
+            install_nginx_snippet(&lab, options);
+            let _nginx = stock_nginx(&lab);
             assert_same(&visit(&lab), &without, &site);
-            if options.is_empty() {
-                assert_judged_once(&lab, &site);
-            }
-            // The page holds the reason in a block with the errors part, or with a 403 page.
-            if site.contains(ERRORS) || site.contains("403 /403.html") {
-                let refusal = lab.get(STRANGER, "/", GOOGLEBOT, &[]);
-                assert!(refusal.body.contains("browser extension"), "{site} {refusal:?}");
-            }
+            assert_judged_once(&lab, &site);
             let internal = lab.get(CRAWLER, "/internal/file.txt", GOOGLEBOT, &[]);
             assert!(!internal.body.contains("site's internal"), "{site}");
             let private = lab.get(CRAWLER, "/private/", GOOGLEBOT, &[]);
@@ -259,27 +213,12 @@ fn nginx_passes_a_crawler_within_its_limit_and_fails_open_behind_a_front_control
     copy_stock_nginx(&lab);
     configure_nginx(&lab, &Lines::default());
     install_nginx_snippet(&lab, "");
-    let _nginx = start_nginx(&lab);
+    let _nginx = stock_nginx(&lab);
     assert_eq!([(); 2].map(|()| lab.get(CRAWLER, "/post/", GOOGLEBOT, &[]).status), [200, 429]);
     drop(daemon);
     assert_eq!(lab.get(CRAWLER, "/post/", GOOGLEBOT, FORGED).body, "GET /post/ []");
     let log = fs::read_to_string("/var/log/nginx/error.log").unwrap();
     assert_eq!(log.matches("Connection refused").count(), 1, "{log}");
-}
-
-#[test]
-#[ignore = "needs root"]
-fn output_names_the_line_that_would_turn_a_limit_into_500() {
-    let lab = Lab::enter();
-    let _site = start_site(&lab);
-    copy_stock_nginx(&lab);
-    configure_nginx(&lab, &Lines { server: "error_page 404 /404.html;", ..Lines::default() });
-    let findings = install_nginx_snippet(&lab, "");
-    let expected = "/etc/nginx/sites-enabled/site:6: a limit comes out as 500 in this block. \
-                    Include the errors part after this line";
-    assert_eq!(findings, serde_json::json!([expected]));
-    let _nginx = start_nginx(&lab);
-    assert_eq!(lab.get(STRANGER, "/", LIMITED, &[]).status, 500);
 }
 
 #[test]
@@ -295,6 +234,7 @@ fn caddy_keeps_a_php_site_as_it_is_with_its_error_pages() {
             :80 {{
                 import parts/bot-filter-site.caddy
                 root * {}
+                handle {{
                 basicauth /private/* {{\nuser $2y$04$WAdLq1255CqUmxeAqn.FiOdX9cYuJxUzDytNuZRiQm3I8SN93EJDG\n}}
                 error /denied 403
                 error /broken 500
@@ -302,6 +242,7 @@ fn caddy_keeps_a_php_site_as_it_is_with_its_error_pages() {
                 @application not path /down /docs* /style.css /missing.php /private/*
                 php_fastcgi @application 127.0.0.1:9000
                 file_server
+                }}
                 {errors}
             }}",
             lab.path("www").display()
@@ -395,10 +336,7 @@ fn apache_keeps_a_php_site_as_it_is_with_rewrites_and_error_documents() {
             sh("a2enconf -q bot-filter");
             let _apache = start_apache(&lab);
             assert_same(&visit(&lab), &without, errors);
-            if options.is_empty() {
-                assert_judged_once(&lab, errors);
-            }
-            assert!(lab.get(STRANGER, "/", GOOGLEBOT, &[]).body.contains("browser extension"));
+            assert_judged_once(&lab, errors);
         }
     }
     let _apache = start_apache(&lab);

@@ -1,18 +1,9 @@
 //! The catalog, and the claims in every real User-Agent of the corpus.
 
-use std::{collections::BTreeSet, fmt::Write as _};
+use std::fmt::Write as _;
 
 use lab::{Outcome, Sandbox};
 use serde_json::Value;
-
-/// Each web server, with the text before and after the pattern in its snippet.
-const PATTERNS: [(&str, &str, char); 5] = [
-    ("apache", "SetEnvIfNoCase User-Agent \"", '"'),
-    ("nginx", "\"~*", '"'),
-    ("caddy", "User-Agent (?i)", '\n'),
-    ("traefik", "`User-Agent`, `(?i)", '`'),
-    ("haproxy", "(user-agent) -i -m reg -- ", ' '),
-];
 
 fn crawlers(sandbox: &Sandbox) -> Vec<Value> {
     sandbox.json("crawlers")["crawlers"].as_array().unwrap().clone()
@@ -43,33 +34,15 @@ fn claims<'a>(
     agents.into_iter().zip(output.lines()).filter_map(claim).collect()
 }
 
-/// Calls `test` with each web server's name and whether its snippet asks about a User-Agent.
-fn for_each_snippet(sandbox: &Sandbox, test: impl Fn(&str, &dyn Fn(&str) -> bool)) {
-    for (server, before, after) in PATTERNS {
-        let snippet =
-            sandbox.cli(&format!("snippet {server} --direct --listen 127.0.0.1:1")).success();
-        let pattern = snippet.split_once(before).unwrap().1.split(after).next().unwrap();
-        let words: Vec<&str> = pattern.split('|').collect();
-        // Plain words mean the same in every dialect of regular expressions.
-        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-';
-        assert!(words.iter().all(|word| !word.is_empty() && word.bytes().all(is_plain)));
-        test(server, &|agent| {
-            let agent = agent.to_ascii_lowercase();
-            words.iter().any(|word| agent.contains(word))
-        });
-    }
-}
-
 #[test]
-fn every_token_is_a_claim_that_each_snippet_asks_about() {
+fn every_token_is_a_claim() {
     let sandbox = Sandbox::default();
-    let (mut tokens, mut expected) = (BTreeSet::new(), Vec::new());
+    let mut expected = Vec::new();
     let crawlers = crawlers(&sandbox);
     for crawler in crawlers.iter().filter(|crawler| crawler["token_only"] == false) {
         let id = crawler["id"].as_str().unwrap();
         for token in texts(&crawler["aliases"]).chain([id]) {
             let token = token.trim_end_matches('*');
-            tokens.insert(token);
             expected.push((format!("{token}/1.0 {}", crawler["only_with"]), id));
         }
     }
@@ -77,9 +50,6 @@ fn every_token_is_a_claim_that_each_snippet_asks_about() {
     for (agent, id) in &expected {
         assert!(found.contains(&(agent, (*id).to_owned())), "{agent}");
     }
-    for_each_snippet(&sandbox, |server, asks_about| {
-        assert_eq!(tokens.iter().find(|token| !asks_about(token)), None, "{server}");
-    });
 }
 
 /// These are made up, in the forms that such apps and phones send.
@@ -121,7 +91,7 @@ mod corpus {
     use lab::Sandbox;
     use serde_json::{Map, Value};
 
-    use super::{claims, crawlers, for_each_snippet, texts};
+    use super::{claims, crawlers, texts};
 
     fn read(name: &str) -> String {
         std::fs::read_to_string(lab::corpus("user-agents").join(name)).unwrap()
@@ -190,18 +160,6 @@ mod corpus {
         let browsers: Vec<_> = fields.into_iter().filter(is_a_browser).collect();
         assert!(browsers.len() > 400);
         assert_eq!(claims(&Sandbox::default(), browsers), []);
-    }
-
-    #[test]
-    #[ignore = "needs the corpus"]
-    fn each_snippet_asks_about_every_claim_and_no_common_browser() {
-        let (sandbox, bots, browsers) = (Sandbox::default(), sample_bots(), common_browsers());
-        let claims = claims(&sandbox, bots.iter().map(String::as_str));
-        assert!(claims.len() > 300);
-        for_each_snippet(&sandbox, |server, asks_about| {
-            assert_eq!(claims.iter().find(|(agent, _)| !asks_about(agent)), None, "{server}");
-            assert_eq!(browsers.iter().find(|agent| asks_about(agent)), None, "{server}");
-        });
     }
 
     /// Expects the longest token in the text, with a model-labelled list of the texts where that is wrong.

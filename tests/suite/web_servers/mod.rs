@@ -1,12 +1,15 @@
 //! One suite for every web server, each with exactly the printed snippet in a site that has
 //! passwords, address rules, a sign-on, internal locations and error pages.
 
+mod callers;
 mod evasion;
 mod hints;
 mod nginx_setup;
+mod outdated;
 mod printing;
 mod stops;
 mod transparency;
+mod unasked;
 
 use lab::{Lab, Outcome, Process, application::Application, proxy::Proxy, sh};
 
@@ -71,10 +74,14 @@ fn curl(
 }
 
 /// How many requests the daemon has counted.
-fn asked(lab: &Lab) -> u64 {
+pub fn asked(lab: &Lab) -> u64 {
     let stats = lab.json("stats");
     let rows = stats["requests"].as_array().unwrap().iter();
     rows.map(|row| row["requests"].as_u64().unwrap()).sum()
+}
+
+pub fn warnings(lab: &Lab) -> String {
+    lab.json("status")["warnings"].to_string()
 }
 
 macro_rules! for_each_server {
