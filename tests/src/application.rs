@@ -86,7 +86,7 @@ fn respond(request: &Request, connection: &mut BufReader<TcpStream>) -> io::Resu
     let (status, header) = match &*request.target {
         "/sign-on" if request.header("cookie") == Some("session=good") => (200, "X-User: ada\r\n"),
         "/sign-on" => (401, ""),
-        "/download" => (200, "X-Accel-Redirect: /internal/file\r\n"),
+        "/file" => (200, "X-Accel-Redirect: /internal/file\r\n"),
         target => (target.strip_prefix("/status/").map_or(200, |code| code.parse().unwrap()), ""),
     };
     // The verdict is shown only on request, so that other pages can be compared with a plain site's.
@@ -113,8 +113,7 @@ fn respond(request: &Request, connection: &mut BufReader<TcpStream>) -> io::Resu
 
 /// At `/socket/echo` it sends one line back before it closes.
 fn open_websocket(request: &Request, connection: &mut BufReader<TcpStream>) -> io::Result<()> {
-    let head =
-        "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\
+    let head = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\
         Sec-WebSocket-Accept: s3pPLMBiTxaQ9kYGzzhZRbK+xOo=\r\n\r\n";
     connection.get_mut().write_all(head.as_bytes())?;
     if request.target != "/socket/echo" {

@@ -153,7 +153,11 @@ fn old_lines_real_crawlers_and_checked_requests_earn_no_ban() {
         log(&lab, "203.0.113.5", "/", "YandexBot/3.0", 0);
     }
     // A browser that another site sent here says so to `/check`, and not to the log.
-    check("203.0.113.2", BROWSER, &["X-Forwarded-Uri: /do-not-follow/", "Sec-Fetch-Site: cross-site"]);
+    check(
+        "203.0.113.2",
+        BROWSER,
+        &["X-Forwarded-Uri: /do-not-follow/", "Sec-Fetch-Site: cross-site"],
+    );
     log(&lab, "203.0.113.2", "/do-not-follow/", BROWSER, 0);
     eventually("DNS has verified the crawler", || {
         check("203.0.113.5", "YandexBot/3", &[]).outcome().1 == "verified"

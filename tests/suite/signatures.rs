@@ -65,8 +65,11 @@ fn verifies_only_what_was_signed(proxy: Proxy) {
     assert_eq!(send(&signed, post, "example.com:8443", "curl/8").status, 403);
     // Without Lua, nginx before 1.23 also gives only the first of several lines.
     if proxy != Proxy::NginxWithoutLua {
-        let other = ["Signature: other=:AA==:", "Signature-Input: other=();tag=\"other\""].map(String::from);
-        for headers in [[&other[..], &signed.headers].concat(), [&signed.headers[..], &other].concat()] {
+        let other = ["Signature: other=:AA==:", "Signature-Input: other=();tag=\"other\""]
+            .map(String::from);
+        for headers in
+            [[&other[..], &signed.headers].concat(), [&signed.headers[..], &other].concat()]
+        {
             let on_two_lines = Signed { headers, directory: signed.directory.clone() };
             let told = send(&on_two_lines, post, "example.com:8443", BROWSER).body;
             assert_eq!(told, "verified exampleagent user-fetch");
@@ -105,7 +108,8 @@ fn verifies_only_what_was_signed(proxy: Proxy) {
 
 fn takes_the_scheme_from_a_trusted_proxy(proxy: Proxy) {
     let lab = Lab::enter();
-    let _daemon = with_key_file(&lab, REFUSE_EVERYONE, "--site example.com --trusted-proxy 198.51.100.1");
+    let _daemon =
+        with_key_file(&lab, REFUSE_EVERYONE, "--site example.com --trusted-proxy 198.51.100.1");
     let _servers = (backend(&lab), proxy.start(&lab, Some("")));
     let signed =
         Draft { components: &["@target-uri", "signature-agent"], ..Draft::default() }.sign();

@@ -157,7 +157,8 @@ fn configure_nginx(lab: &Lab, lines: &Lines) {
 }
 
 fn install_nginx_snippet(lab: &Lab, options: &str) {
-    let printed = lab.json(&format!("snippet nginx --direct --output /etc/nginx/snippets {options}"));
+    let printed =
+        lab.json(&format!("snippet nginx --direct --output /etc/nginx/snippets {options}"));
     assert!(printed["findings"].is_null(), "{printed}");
     sh("ln -sf ../snippets/bot-filter-http.conf /etc/nginx/conf.d/bot-filter.conf");
 }
@@ -180,12 +181,22 @@ fn nginx_keeps_a_php_site_as_it_is_with_error_pages_at_each_level() {
         Lines { http: ALL, ..none() },
         Lines { server: ALL, ..none() },
         Lines { location: ALL, ..none() },
-        Lines { http: "recursive_error_pages on; fastcgi_intercept_errors on;", server: ALL, ..none() },
+        Lines {
+            http: "recursive_error_pages on; fastcgi_intercept_errors on;",
+            server: ALL,
+            ..none()
+        },
         Lines { server: "error_page 403 404 500 502 = /index.php;", ..none() },
         Lines { server: "error_page 403 500 =200 /50x.html;", ..none() },
         Lines { http: "add_header X-Frame-Options DENY always;", ..none() },
-        Lines { server: "if (!-e $request_filename) { rewrite ^(.*)$ /index.php last; }", ..none() },
-        Lines { server: "error_page 403 500 502 @oops; location @oops { try_files /50x.html =404; }", ..none() },
+        Lines {
+            server: "if (!-e $request_filename) { rewrite ^(.*)$ /index.php last; }",
+            ..none()
+        },
+        Lines {
+            server: "error_page 403 500 502 @oops; location @oops { try_files /50x.html =404; }",
+            ..none()
+        },
     ] {
         let site = format!("{lines:?}");
         configure_nginx(&lab, &lines);

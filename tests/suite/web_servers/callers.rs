@@ -13,7 +13,12 @@ const A_PERSON: u32 = 4321;
 const OPTIONS: &str = "--offline --no-dns --recipe probes --policy 'seo=limit 1/h'";
 
 /// Asks as a user would from a shell, and returns the status. `route` is curl's way to the daemon.
-fn ask_as(lab: &Lab, user: u32, route: &str, (client, agent, target): (&str, &str, &str)) -> String {
+fn ask_as(
+    lab: &Lab,
+    user: u32,
+    route: &str,
+    (client, agent, target): (&str, &str, &str),
+) -> String {
     let mut curl = lab.program("curl");
     curl.uid(user).gid(user).args(route.split(' '));
     curl.args(["--silent", "--output", "/dev/null", "--write-out", "%{http_code}", "-A", agent]);

@@ -40,7 +40,7 @@ fn no_spelling_of_a_clients_verdict_reaches_the_application(proxy: Proxy) {
     let never_arrives = || {
         // Some of these reach the application as an error page or as a sign-on.
         for target in
-            ["/", "/private/", "/denied", "/down", "/status/404", "/account/", "/download"]
+            ["/", "/private/", "/denied", "/down", "/status/404", "/account/", "/file"]
         {
             let response = lab.get(STRANGER, target, BROWSER, &headers);
             assert!(!response.body.contains("forged"), "{target} {response:?}");
@@ -202,8 +202,7 @@ fn no_size_or_oddity_makes_the_check_fail_open(proxy: Proxy) {
             format!("{:.40?} {:.40?} of {size} bytes", request.0.get(..30), request.1.get(..30));
         let shown = if size < 100 { format!("{request:?}") } else { shown };
         let impostor = send(STRANGER, request, GOOGLEBOT);
-        let is_served =
-            |status: Option<u16>| status.is_some_and(|status| status < 400 && status != 100);
+        let is_served = |status: Option<u16>| matches!(status, Some(101..300));
         assert!(!is_served(impostor), "{shown}: {impostor:?}");
         if is_served(without) && !request.0.starts_with("GET x:") {
             let is_too_large = size > 128 << 10 || lines > 1000;

@@ -1,8 +1,9 @@
 //! nginx and Apache skip the questions whose answers cannot matter, and no others.
 
 use lab::{
-    BROWSER, GOOGLEBOT, Lab, eventually,
+    BROWSER, GOOGLEBOT, Lab,
     application::Application,
+    eventually,
     http::{CHECKS, check},
     proxy::{Proxy, backend},
     sh,
@@ -14,7 +15,8 @@ const ONE_PATH: &str = "[[rule]]\nname = 'closed'\npath = '/closed'\naction = 'r
 
 fn hint(agent: &str, target: &str, more: &[&str]) -> String {
     let target = format!("X-Forwarded-Uri: {target}");
-    let answer = check(STRANGER, agent, &[&["X-Forwarded-Host: example.com", &target], more].concat());
+    let answer =
+        check(STRANGER, agent, &[&["X-Forwarded-Host: example.com", &target], more].concat());
     answer.header("x-bot-hint").unwrap_or("none").into()
 }
 
@@ -142,8 +144,12 @@ fn many_targets_do_not_push_a_user_agents_hint_out() {
     (0..5000).for_each(|number| _ = status(&format!("/{number}"), "plain"));
     drop(stand_in);
 
-    let _stand_in = answering("HTTP/1.1 403 No\r\nX-Bot-Reason: asked\r\nContent-Length: 0\r\n\r\n");
-    assert_eq!([status("/a", "free"), status("/4999", "plain"), status("/0", "plain")], [200, 200, 403]);
+    let _stand_in =
+        answering("HTTP/1.1 403 No\r\nX-Bot-Reason: asked\r\nContent-Length: 0\r\n\r\n");
+    assert_eq!(
+        [status("/a", "free"), status("/4999", "plain"), status("/0", "plain")],
+        [200, 200, 403]
+    );
 }
 
 #[test]

@@ -156,7 +156,11 @@ fn without_lua_a_clash_with_the_sites_access_control_fails_nginxs_own_test() {
     let lab = Lab::enter();
     let _all = install(&lab, "--without-lua");
     let test = |http: &str, server: &str, location: &str| {
-        write_site(&lab, http, &format!("{SERVER} {server} location / {{ {LOCATION} {location} }}"));
+        write_site(
+            &lab,
+            http,
+            &format!("{SERVER} {server} location / {{ {LOCATION} {location} }}"),
+        );
         Outcome::of(lab.program("nginx").arg("-t"), b"").stderr
     };
     assert!(test("", "", "").contains("successful"));

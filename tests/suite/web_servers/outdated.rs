@@ -69,7 +69,9 @@ fn nginx_is_answered_until_the_changelogs_steps_close_the_site_again() {
     assert!(print().contains("Remove the includes"));
     assert!(lab.cli("doctor --no-dns").stdout.contains("Remove their includes"));
 
-    lab::sh("rm /etc/nginx/modules-enabled/bot-filter.conf; sed -i /bot-filter-/d /etc/nginx/sites-enabled/site");
+    lab::sh(
+        "rm /etc/nginx/modules-enabled/bot-filter.conf; sed -i /bot-filter-/d /etc/nginx/sites-enabled/site",
+    );
     assert!(!print().contains("warning"));
     let _nginx = stock_nginx(&lab);
     assert_eq!((private(), lab.get(STRANGER, "/", GOOGLEBOT, &[]).status), (401, 403));

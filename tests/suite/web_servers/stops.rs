@@ -76,8 +76,9 @@ fn each_kind_of_stop_reaches_the_client_whole(proxy: Proxy) {
         for transport in TRANSPORTS {
             for method in [&[][..], &["--data", "a=1"], &["--head"]] {
                 let options = [&["-A", &agent], method].concat();
-                let got =
-                    lab::http::Response::parse(&curl(&lab, transport, STRANGER, "/page", &options));
+                let text = curl(&lab, transport, STRANGER, "/page", &options);
+                assert!(!text.is_empty(), "no answer to {kind} {transport:?} {method:?}");
+                let got = lab::http::Response::parse(&text);
                 assert_eq!(got.status, status, "{transport:?} {method:?} {got:?}");
                 for name in
                     ["x-bot-reason", "cache-control", "retry-after", "location", "set-cookie"]

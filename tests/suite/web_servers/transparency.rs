@@ -2,7 +2,12 @@
 
 use std::io::{BufRead, BufReader, Write};
 
-use lab::{BROWSER, GOOGLEBOT, Lab, application::{Application, WEBSOCKET_KEY}, http::CHECKS, proxy::Proxy};
+use lab::{
+    BROWSER, GOOGLEBOT, Lab,
+    application::{Application, WEBSOCKET_KEY},
+    http::CHECKS,
+    proxy::Proxy,
+};
 use nix::sys::signal::Signal;
 
 use super::{
@@ -15,7 +20,8 @@ for_each_server!(
     any_other_answer_lets_the_request_pass
 );
 
-const UPGRADE: [&str; 6] = ["-H", "Connection: Upgrade", "-H", "Upgrade: websocket", "-H", WEBSOCKET_KEY];
+const UPGRADE: [&str; 6] =
+    ["-H", "Connection: Upgrade", "-H", "Upgrade: websocket", "-H", WEBSOCKET_KEY];
 
 /// Each target, the options of curl, and the statuses that the servers give with no snippet.
 const REQUESTS: [(&str, &[&str], &[u16]); 22] = [
@@ -34,7 +40,7 @@ const REQUESTS: [(&str, &[&str], &[u16]); 22] = [
     ("/account/", &["-H", "X-Remote-User: root"], &[401, 403]),
     ("/account/", &["-H", "X-Remote-User: root", "--cookie", "session=good"], &[200]),
     ("/internal/file", &[], &[403, 404]),
-    ("/download", &[], &[200]),
+    ("/file", &[], &[200]),
     ("/status/403", &[], &[403]),
     ("/status/404", &[], &[404]),
     ("/status/500", &[], &[500]),
@@ -51,7 +57,10 @@ fn visit(lab: &Lab, source: &str, agent: &str) -> Vec<String> {
         let status = head.split(' ').nth(1).unwrap().parse().unwrap();
         // Apache and Caddy give an error page the status that the application gave it.
         let is_an_error_page = statuses[0] >= 400 && body.starts_with("GET /error/page");
-        assert!(statuses.contains(&status) || is_an_error_page, "{transport:?} {target} {options:?}: {response}");
+        assert!(
+            statuses.contains(&status) || is_an_error_page,
+            "{transport:?} {target} {options:?}: {response}"
+        );
         let mut lines: Vec<&str> = head.lines().collect();
         lines.retain(|line| !line.to_ascii_lowercase().starts_with("date:"));
         lines.sort_unstable();
@@ -106,7 +115,7 @@ fn the_site_answers_as_it_does_with_no_snippet(proxy: Proxy) {
     };
     assert_the_same("running");
     // A request counts once, however many internal redirects it takes.
-    for target in ["/page", "/download", "/status/404"] {
+    for target in ["/page", "/file", "/status/404"] {
         let before = asked(&lab);
         lab.get(CRAWLER, target, GOOGLEBOT, &[]);
         assert_eq!(asked(&lab) - before, 1, "{target}");
