@@ -39,9 +39,7 @@ fn no_spelling_of_a_clients_verdict_reaches_the_application(proxy: Proxy) {
     let headers: Vec<&str> = forged.iter().map(String::as_str).chain([SHOW_VERDICT]).collect();
     let never_arrives = || {
         // Some of these reach the application as an error page or as a sign-on.
-        for target in
-            ["/", "/private/", "/denied", "/down", "/status/404", "/account/", "/file"]
-        {
+        for target in ["/", "/private/", "/denied", "/down", "/status/404", "/account/", "/file"] {
             let response = lab.get(STRANGER, target, BROWSER, &headers);
             assert!(!response.body.contains("forged"), "{target} {response:?}");
         }

@@ -171,9 +171,9 @@ fn a_burst_is_checked_whole(proxy: Proxy) {
             request(connection, "GET /", &[&format!("User-Agent: {GOOGLEBOT}")]).status
         };
         std::thread::scope(|scope| {
-            let sent: Vec<_> =
+            let threads: Vec<_> =
                 connections.into_iter().map(|each| scope.spawn(|| send(each))).collect();
-            let statuses: Vec<u16> = sent.into_iter().map(|each| each.join().unwrap()).collect();
+            let statuses: Vec<u16> = threads.into_iter().map(|each| each.join().unwrap()).collect();
             assert_eq!(statuses, vec![403; size]);
         });
     }

@@ -74,9 +74,9 @@ fn visit(lab: &Lab, source: &str, agent: &str) -> Vec<String> {
         // With a frozen daemon each request waits, so they go side by side.
         std::thread::scope(|scope| {
             let requests = REQUESTS.into_iter().filter(is_possible);
-            let sent: Vec<_> =
+            let threads: Vec<_> =
                 requests.map(|each| scope.spawn(move || send(transport, each))).collect();
-            responses.extend(sent.into_iter().map(|thread| thread.join().unwrap()));
+            responses.extend(threads.into_iter().map(|thread| thread.join().unwrap()));
         });
     }
     assert_eq!(echo_over_a_websocket(lab, source, agent), "hello\n");
