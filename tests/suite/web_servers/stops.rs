@@ -22,6 +22,7 @@ for_each_server!(
     each_kind_of_stop_reaches_the_client_whole,
     the_client_is_found_behind_a_trusted_proxy_over_a_unix_socket,
     a_change_needs_only_the_daemons_reload,
+    checks_resume_when_the_daemon_is_back,
     a_burst_is_checked_whole,
     doctor_follows_requests_through_it_and_earns_no_strike,
 );
@@ -156,6 +157,21 @@ fn a_change_needs_only_the_daemons_reload(proxy: Proxy) {
     }
     assert_eq!(lab.json("why 203.0.113.7")["blocked"], true);
     assert_eq!(lab.json("status")["warnings"], serde_json::json!([]));
+}
+
+fn checks_resume_when_the_daemon_is_back(proxy: Proxy) {
+    let lab = Lab::enter();
+    let (daemon, _application, server) = start_all(&lab, proxy, "");
+    let status = || lab.get(STRANGER, "/", GOOGLEBOT, &[]).status;
+    assert_eq!(status(), 403);
+    drop(daemon);
+    if proxy == Proxy::Haproxy {
+        // Only then does a request pass without waiting for its timeout.
+        eventually("HAProxy has noticed", || server.log().contains("bot-filter/daemon is DOWN"));
+    }
+    assert_eq!(status(), 200);
+    let _daemon = lab.listen("--no-dns");
+    eventually("the impostor is refused again", || status() == 403);
 }
 
 fn a_burst_is_checked_whole(proxy: Proxy) {
