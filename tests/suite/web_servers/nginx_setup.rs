@@ -152,6 +152,40 @@ fn doctor_names_a_hook_that_replaces_ours_and_a_missing_module() {
 
 #[test]
 #[ignore = "needs root"]
+fn a_script_that_the_workers_cannot_read_is_a_problem() {
+    let lab = Lab::enter();
+    let _all = install(&lab, "");
+    let finding = "only root may open /etc/nginx/snippets.";
+    sh("chmod 750 /etc/nginx/snippets");
+    assert!(lab.cli(PRINT).success().contains(finding));
+    assert!(doctor(&lab).starts_with("problem") && doctor(&lab).contains(finding));
+    sh("chgrp www-data /etc/nginx/snippets");
+    assert!(doctor(&lab).starts_with("ok"), "{}", doctor(&lab));
+    sh("rm /etc/nginx/snippets/bot-filter.lua");
+    assert!(doctor(&lab).contains("cannot read /etc/nginx/snippets/bot-filter.lua"));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn doctor_names_the_fix_for_a_part_that_is_missing_repeated_or_misplaced() {
+    let lab = Lab::enter();
+    let _all = install(&lab, "--without-lua");
+    let (http, location) =
+        ("include snippets/bot-filter-http.conf;", format!("location / {{ {LOCATION} }}"));
+    for (http, server, fix) in [
+        ("", SERVER, "no location includes"),
+        ("", &location, "Include each part"),
+        (http, SERVER, "Include each part"),
+        ("", http, "Include each part"),
+    ] {
+        write_site(&lab, http, server);
+        let report = doctor(&lab);
+        assert!(report.starts_with("problem") && report.contains(fix), "{http} {server}: {report}");
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
 fn without_lua_a_clash_with_the_sites_access_control_fails_nginxs_own_test() {
     let lab = Lab::enter();
     let _all = install(&lab, "--without-lua");

@@ -67,7 +67,7 @@ fn nginx_is_answered_until_the_changelogs_steps_close_the_site_again() {
     // Printing first leaves a configuration that nginx refuses, and the message has the fix.
     let print = || lab.cli("snippet nginx --direct --output /etc/nginx/snippets").success();
     assert!(print().contains("Remove the includes"));
-    assert!(lab.cli("doctor --no-dns").stdout.contains("Remove their includes"));
+    assert!(lab.cli("doctor --no-dns").stdout.contains("Remove the includes"));
 
     lab::sh(
         "rm /etc/nginx/modules-enabled/bot-filter.conf; sed -i /bot-filter-/d /etc/nginx/sites-enabled/site",

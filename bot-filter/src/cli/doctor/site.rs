@@ -78,7 +78,7 @@ fn send(context: &Context, url: &Url) -> Result<[Probe; 4]> {
     let seen: Vec<SeenProbe> = context.ask(&Call::FinishProbes)?;
     let mut probes = probes
         .map_err(reqwest::Error::without_url)
-        .with_context(|| format!("{url} gave no answer; start the web server, or correct --url"))?;
+        .with_context(|| format!("cannot fetch {url}; start the web server, correct --url, or have this host trust its certificate"))?;
     for probe in &mut probes {
         probe.seen = seen.iter().filter(|seen| seen.kind == probe.kind).cloned().collect();
     }
@@ -93,14 +93,14 @@ fn not_asked(url: &Url, visitor: &Probe, crawler: &Probe) -> anyhow::Error {
     } else if status.is_redirection() {
         "give --url the address that it redirects to"
     } else if status.is_server_error() {
-        "read the web server's error log. Apache answers so when it cannot read bot-filter.lua"
+        "read the web server's error log, and check that every part of the snippet is in place"
     } else if status == StatusCode::UNAUTHORIZED {
         "add the snippet as the manual's guide to your web server shows, and reload it. Caddy asks \
          for a password first unless that is in a handle block, and so does nginx --without-lua"
     } else {
-        "add the snippet as the manual's guide to your web server shows, and reload it. If it is \
-         there, read the server's error log, and check that the snippet holds the daemon's \
-         address. If a CDN has cached the page, choose another"
+        "add every part of the snippet as the manual's guide to your web server shows, for HTTPS \
+         too, and reload it. If they are there, read the server's error log, and check that the \
+         snippet holds the daemon's address. If a CDN has cached the page, choose another"
     };
     anyhow::anyhow!("{url} answered a visitor with {status}, and /check was not asked; {fix}")
 }
@@ -138,7 +138,8 @@ fn client(seen: &SeenProbe) -> Result<String> {
 fn headers(seen: &SeenProbe) -> Result<String> {
     ensure!(
         seen.lost_headers.is_empty(),
-        "/check did not get {}; have any CDN in front of the site pass that on",
+        "/check did not get {}; replace a snippet from an earlier version, or have any CDN in front of \
+         the site pass that on",
         seen.lost_headers.join(", ")
     );
     Ok(format!("/check gets {}", PROBE_HEADERS.map(|(name, _)| name).join(", ")))

@@ -3,13 +3,14 @@
 use std::{
     fs::{self, Permissions},
     io::{ErrorKind, Write as _},
-    os::unix::fs::PermissionsExt,
+    os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context as _, Result};
 
 use super::Program;
+use crate::text::printable;
 
 pub fn path(folder: &Path, program: Program, part: &str) -> PathBuf {
     let extension = match program {
@@ -42,4 +43,28 @@ pub fn save(path: &Path, text: &str) -> Result<Option<PathBuf>> {
         Ok(file.write_all(contents.as_bytes())?)
     })?;
     Ok(kept)
+}
+
+/// Says why the web server's workers cannot read the script, if that is certain. They are not root,
+/// and the server's own test of its configuration does not try it.
+pub fn why_unreadable(script: &Path) -> Option<String> {
+    let cause = match fs::canonicalize(script) {
+        Ok(script) => format!(
+            "only root may open {}",
+            script.ancestors().find(|path| is_for_root(path))?.display()
+        ),
+        Err(error) => error.to_string(),
+    };
+    Some(printable(&format!(
+        "the web server's workers cannot read {}: {cause}. Print the snippet with --output and a \
+         folder that they can enter, such as /usr/local/share/bot-filter",
+        script.display()
+    )).into())
+}
+
+fn is_for_root(path: &Path) -> bool {
+    let Ok(metadata) = path.metadata() else { return false };
+    let for_others = if metadata.is_dir() { 0o001 } else { 0o004 };
+    let for_the_group = if metadata.gid() == 0 { 0 } else { for_others << 3 };
+    metadata.uid() == 0 && metadata.mode() & (for_others | for_the_group) == 0
 }

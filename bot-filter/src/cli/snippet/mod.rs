@@ -96,6 +96,9 @@ pub fn run(context: &Context, arguments: &Arguments) -> Result<()> {
     for render::Part { name, text } in parts {
         let file = arguments.output.as_ref().map(|dir| files::path(dir, arguments.program, &name));
         let backup = file.as_ref().map(|file| files::save(file, &text)).transpose()?.flatten();
+        if name == "lua" {
+            report.findings.extend(file.as_deref().and_then(files::why_unreadable));
+        }
         report.parts.push(Part { name, text, file, backup });
     }
     if arguments.output.is_some() {

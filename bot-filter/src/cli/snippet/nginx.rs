@@ -3,10 +3,14 @@
 //! No finding depends on which block a directive is in, so the configuration is read as a flat
 //! list of words.
 
-use std::process::{Command, Output};
+use std::{
+    path::Path,
+    process::{Command, Output},
+};
 
 use anyhow::{Result, bail};
 
+use super::files;
 use crate::text::printable;
 
 const NO_LUA: &str = "nginx lacks the Lua module, in version 0.10.21 or later. Install \
@@ -14,6 +18,10 @@ const NO_LUA: &str = "nginx lacks the Lua module, in version 0.10.21 or later. I
 const OUTDATED: &str = "this is a snippet from an earlier version, which can let anyone past a \
     password or a single sign-on. Remove the includes of its main, server, location, fastcgi and \
     errors parts, and run `bot-filter snippet nginx --output` again; the changelog has the steps";
+const MISPLACED: &str = "Include each part of the snippet once, where its first line says, and \
+    bot-filter.lua nowhere. Remove the includes of any parts from an earlier version";
+const NO_LOCATION: &str = "no location includes bot-filter-location.conf, so no request is checked. \
+    Include it first in each location to check";
 
 struct Word {
     text: String,
@@ -28,7 +36,10 @@ pub struct Survey {
     failure: Option<String>,
     has_lua: bool,
     has_the_lua_snippet: bool,
+    /// The file that the Lua snippet loads.
+    script: Option<String>,
     has_the_snippet_without_lua: bool,
+    has_a_checked_location: bool,
     outdated_snippets: Vec<String>,
     other_lua_hooks: Vec<String>,
     satisfy_any: Vec<String>,
@@ -58,9 +69,8 @@ impl Survey {
         let failure = format!("`nginx -T` fails, so a reload would too: {}", printable(error));
         let fix = if error.contains(r#"unknown directive "server_rewrite_by_lua_block""#) {
             NO_LUA
-        } else if error.contains(r#""bot_"#) {
-            "Some parts of a snippet are included without the others, as when those of an earlier \
-             version remain. Remove their includes"
+        } else if error.contains(r#""bot_"#) || error.contains("bot-filter") {
+            MISPLACED
         } else {
             bail!(failure);
         };
@@ -76,7 +86,8 @@ impl Survey {
                 ("satisfy", mode) if mode.eq_ignore_ascii_case("any") => {
                     survey.satisfy_any.push(position.clone());
                 }
-                ("auth_request", "bot-filter/ask") => survey.has_the_snippet_without_lua = true,
+                ("geo", "$bot_filter_asked") => survey.has_the_snippet_without_lua = true,
+                ("auth_request", "bot-filter/ask") => survey.has_a_checked_location = true,
                 ("auth_request", "bot-filter/check" | "/.bot-filter") => {
                     survey.outdated_snippets.push(position.clone());
                 }
@@ -85,6 +96,9 @@ impl Survey {
                 }
                 ("server_rewrite_by_lua_block" | "server_rewrite_by_lua_file", _) => {
                     survey.other_lua_hooks.push(position.clone());
+                }
+                _ if text.ends_with(r#"/bot-filter.lua")"#) => {
+                    survey.script = text.split('"').nth(1).map(String::from);
                 }
                 _ => {}
             }
@@ -102,9 +116,15 @@ impl Survey {
         problems.extend(self.failure.clone());
         if self.has_the_lua_snippet {
             problems.extend(self.obstacles_with_lua());
+            problems.extend(
+                self.script.as_ref().and_then(|path| files::why_unreadable(Path::new(path))),
+            );
         }
         if self.has_the_snippet_without_lua {
             problems.extend(self.obstacles_without_lua());
+            if !self.has_a_checked_location {
+                problems.push(NO_LOCATION.into());
+            }
         }
         problems
     }
