@@ -67,13 +67,21 @@ function nginx.keep(connection)
     connection:setkeepalive(20000)
 end
 
-return function()
-    -- An internal redirect or a subrequest comes here again, and keeps the first answer. Being
-    -- internal proves nothing, because an early error reaches its error page without coming here.
-    if var.bot_filter_seen == "1" then
-        return
+-- An internal redirect or a subrequest comes here again, and keeps the first answer. Being internal
+-- is not enough, because an early error reaches its error page without having come here.
+-- LuaJIT compiles this only as a function of its own, apart from the loop below.
+local function mark_if_new()
+    if ngx.req.is_internal() and var.bot_filter_seen == "1" then
+        return false
     end
     var.bot_filter_seen = "1"
+    return true
+end
+
+return function()
+    if not mark_if_new() then
+        return
+    end
     -- With 0, it returns every header, however many come first.
     local headers = ngx.req.get_headers(0)
     for name in pairs(headers) do
