@@ -14,6 +14,8 @@ use lab::{
 use super::{at_least, at_most, typical};
 
 const ROUNDS: usize = 11;
+/// After 11 rounds a ratio is still uncertain by about 0.05, which is too much to judge a target by.
+const ROUNDS_WITH_A_TARGET: usize = 61;
 
 /// Requests a second.
 pub fn wrk(lab: &Lab, url: &str, seconds: u32, headers: &[&str]) -> f64 {
@@ -38,7 +40,8 @@ pub fn compare(
     target: Option<f64>,
     mut rates: impl FnMut() -> [f64; 2],
 ) -> [String; 5] {
-    let rounds: Vec<[f64; 2]> = (0..ROUNDS).map(|_| rates()).collect();
+    let count = if target.is_some() { ROUNDS_WITH_A_TARGET } else { ROUNDS };
+    let rounds: Vec<[f64; 2]> = (0..count).map(|_| rates()).collect();
     let [without, with] = [0, 1]
         .map(|side| format!("{:.0}", typical(rounds.iter().map(|round| round[side]).collect())));
     let ratio = typical(rounds.iter().map(|[without, with]| with / without).collect());
