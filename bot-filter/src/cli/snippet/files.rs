@@ -59,7 +59,7 @@ pub fn why_unreadable(script: &Path) -> Option<String> {
         "the web server's workers cannot read {}: {cause}. Print the snippet with --output and a \
          folder that they can enter, such as /usr/local/share/bot-filter",
         script.display()
-    )).into())
+    )))
 }
 
 fn is_for_root(path: &Path) -> bool {

@@ -39,7 +39,7 @@ pub struct Survey {
     /// The file that the Lua snippet loads.
     script: Option<String>,
     has_the_snippet_without_lua: bool,
-    has_a_checked_location: bool,
+    checked_locations: usize,
     outdated_snippets: Vec<String>,
     other_lua_hooks: Vec<String>,
     satisfy_any: Vec<String>,
@@ -87,7 +87,7 @@ impl Survey {
                     survey.satisfy_any.push(position.clone());
                 }
                 ("geo", "$bot_filter_asked") => survey.has_the_snippet_without_lua = true,
-                ("auth_request", "bot-filter/ask") => survey.has_a_checked_location = true,
+                ("auth_request", "bot-filter/ask") => survey.checked_locations += 1,
                 ("auth_request", "bot-filter/check" | "/.bot-filter") => {
                     survey.outdated_snippets.push(position.clone());
                 }
@@ -122,7 +122,7 @@ impl Survey {
         }
         if self.has_the_snippet_without_lua {
             problems.extend(self.obstacles_without_lua());
-            if !self.has_a_checked_location {
+            if self.checked_locations == 0 {
                 problems.push(NO_LOCATION.into());
             }
         }
