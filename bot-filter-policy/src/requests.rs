@@ -125,10 +125,6 @@ impl RequestPolicy {
         self.entries.get(&PolicyKey::Verdict(Verdict::Unknown)) == Some(&Action::Refuse)
     }
 
-    pub fn has_limit(&self) -> bool {
-        self.entries.values().any(|action| matches!(action, Action::Limit(_)))
-    }
-
     fn entry(&self, key: PolicyKey) -> Option<(PolicyKey, Action)> {
         let action = *self.entries.get(&key)?;
         Some((key, action))

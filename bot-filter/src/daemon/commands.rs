@@ -102,19 +102,13 @@ fn answer(daemon: &Daemon, call: Call) -> Result<String> {
         }
         Call::Add { kind, prefixes, period, note } => {
             let period = period.map(|period| period.0);
-            success(
-                daemon
-                    .bans
-                    .add(&prefixes, Addition { kind, period, note: &note, keep_longer: false })?,
-            )
+            let addition = Addition { kind, period, note: &note, keep_longer: false };
+            success(daemon.bans.add(&prefixes, addition)?)
         }
         Call::AddKeepingLonger { kind, prefixes, period, note } => {
             let period = period.map(|period| period.0);
-            success(
-                daemon
-                    .bans
-                    .add(&prefixes, Addition { kind, period, note: &note, keep_longer: true })?,
-            )
+            let addition = Addition { kind, period, note: &note, keep_longer: true };
+            success(daemon.bans.add(&prefixes, addition)?)
         }
     }
 }
