@@ -134,8 +134,13 @@ impl ListSpec {
         self.selectors().next().is_some()
     }
 
+    /// Whether its addresses are a proxy's or a CDN's, trusted or not.
+    pub fn is_proxy(&self) -> bool {
+        matches!(self.role, Role::TrustedProxy | Role::Cdn)
+    }
+
     pub fn is_trusted_proxy(&self) -> bool {
-        matches!((self.role, self.standing), (Role::TrustedProxy | Role::Cdn, Standing::Allowed))
+        self.is_proxy() && self.standing == Standing::Allowed
     }
 
     /// Whether a copy of one is a copy of the other.

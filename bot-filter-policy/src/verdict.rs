@@ -8,7 +8,7 @@ use crate::{
     address::is_local,
     catalog::{Catalog, Crawler, MAIN_LIST},
     keyword::keyword,
-    list::{List, Role, Standing},
+    list::{List, ListSpec, Role, Standing},
     list_set::ListSet,
     names::{Forward, Names, matches},
     signatures::Failure,
@@ -196,10 +196,7 @@ impl Judge<'_> {
 
     /// Whether the address is a gateway's or a proxy's, and so says nothing of who sent the request.
     pub fn hides_the_client(self, address: IpAddr) -> Option<Evidence> {
-        match self
-            .lists
-            .holder(address.into(), |spec| matches!(spec.role, Role::TrustedProxy | Role::Cdn))
-        {
+        match self.lists.holder(address.into(), ListSpec::is_proxy) {
             Some((list, _)) if list.spec.standing == Standing::Allowed => {
                 Some(Evidence::TrustedProxy(list.spec.name.clone()))
             }

@@ -8,7 +8,7 @@ use crate::{
     address::{is_local, is_too_wide},
     decision::{Facts, Request},
     hosts::{self, HostPattern},
-    list::{List, Location, Role, Standing},
+    list::{List, ListSpec, Location, Role, Standing},
     networks::Selection,
     requests::always_passes,
     verdict::Verdict,
@@ -33,7 +33,7 @@ pub fn is_real_crawler(facts: &Facts) -> bool {
 
 /// The CDN or proxy that the address belongs to, which many people share.
 pub fn shared_by<'a>(facts: &Facts<'a>, address: IpAddr) -> Option<(&'a List, IpNet)> {
-    facts.lists.holder(address.into(), |spec| matches!(spec.role, Role::Cdn | Role::TrustedProxy))
+    facts.lists.holder(address.into(), ListSpec::is_proxy)
 }
 
 /// Whether a rule's list names this CDN's network or range itself, and does not merely cover it.

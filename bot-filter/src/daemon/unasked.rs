@@ -19,7 +19,7 @@ use crate::{
         decision::Seen,
         hints::{HINT_LIFETIME, Hint},
         hosts,
-        list::Role,
+        list::ListSpec,
         time::Now,
     },
     sync::locked,
@@ -107,10 +107,7 @@ fn was_asked(view: &View, asked: &Mutex<AskedRequests>, record: &Record, now: No
 }
 
 fn is_a_proxy(view: &View, address: IpAddr) -> bool {
-    let lists = view.all_lists();
-    lists
-        .holder(address.into(), |spec| matches!(spec.role, Role::Cdn | Role::TrustedProxy))
-        .is_some()
+    view.all_lists().holder(address.into(), ListSpec::is_proxy).is_some()
 }
 
 /// For each log and host, how many requests were not asked about, and when the latest was.

@@ -98,7 +98,7 @@ pub fn run(job: Job, export: Option<Export>, settings: &Settings) -> Result<Repo
         job.replays && (spec.role != Role::Crawler || spec.standing != Standing::Unverified)
     })?;
     let (networks, started) = (standalone.networks.clone(), clock::now());
-    let is_of_proxies = |list: &&List| matches!(list.spec.role, Role::TrustedProxy | Role::Cdn);
+    let is_of_proxies = |list: &&List| list.spec.is_proxy();
     let lists: Vec<List> =
         standalone.verifier.lists().iter().filter(is_of_proxies).cloned().collect();
     let lists = ListSet::from(lists);
