@@ -3,35 +3,26 @@
 //! The command line is the public interface; this crate exports only its entry point.
 
 mod cli;
-mod clock;
 mod config;
 mod control;
 mod daemon;
 mod dns;
-mod files;
+mod evidence;
 mod fleet;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
-mod html;
 mod http;
 mod kernel;
 mod key_directories;
 mod lists;
-mod logging;
 mod logs;
 mod networks;
-mod page_rules;
 mod scan;
-mod sockets;
-mod standalone;
 mod store;
-mod sync;
-mod table;
-mod text;
-mod unit;
-mod unpack;
-mod verifier;
+mod system;
+mod terminal;
 
+use bot_filter_formats as formats;
 use bot_filter_policy as policy;
 pub use cli::main;

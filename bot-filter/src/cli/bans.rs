@@ -13,7 +13,7 @@ use super::{
 use crate::{
     config::values::Period,
     control::{Call, ChangeReport, Entries},
-    lists::read::read,
+    formats::lists::read,
     policy::{
         address::{address, parse_prefix, prefix},
         bans::changes::Sample,

@@ -14,17 +14,18 @@ use tracing::warn;
 
 use super::{Context, ERROR};
 use crate::{
-    clock,
     config::{Settings, options::Options},
     control::{JudgementReport, NetworkReport},
+    evidence::standalone::Standalone,
+    formats::text::excerpt,
     policy::{
         address::{address, parse_address},
         catalog::Crawler,
         list::Role,
         verdict::{Evidence, Verdict},
     },
-    standalone::Standalone,
-    text::{excerpt, printable},
+    system::clock,
+    terminal::text::printable,
 };
 
 const NOT_A_CRAWLER: u8 = 1;

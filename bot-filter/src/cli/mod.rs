@@ -36,8 +36,9 @@ use crate::{
         values::keywords,
     },
     control::{Call, ControlClient},
-    daemon, kernel, logging,
+    daemon, kernel,
     policy::{ledger::Kind, rules::Recipe},
+    terminal::logging,
 };
 
 const ERROR: u8 = 2;
@@ -69,7 +70,11 @@ struct Context {
 
 impl Context {
     fn hidden_by_the_unit(&self, settings: &Settings) -> Vec<String> {
-        if self.paths.is_the_units() { crate::unit::ask_systemd(settings) } else { Vec::new() }
+        if self.paths.is_the_units() {
+            crate::config::unit::ask_systemd(settings)
+        } else {
+            Vec::new()
+        }
     }
 
     fn invocation(&self, flags: Options) -> Invocation {

@@ -9,8 +9,8 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
 
-pub use crate::table::{or_dash, table, table_of};
-use crate::text::printable;
+pub use crate::terminal::table::{or_dash, table, table_of};
+use crate::terminal::text::printable;
 
 /// Whoever reads the output has seen enough.
 #[derive(Debug)]
@@ -52,7 +52,7 @@ impl Output {
         if !self.json {
             return print(for_people(report));
         }
-        print(crate::text::json(report)?)
+        print(crate::terminal::text::json(report)?)
     }
 }
 

@@ -14,8 +14,8 @@ use super::{
 };
 use crate::{
     config::options::Options,
+    formats::page_rules::{MAX_PDF_BYTES, PageRules, Permissions},
     lists::download,
-    page_rules::{MAX_PDF_BYTES, PageRules, Permissions},
     policy::{
         catalog::{Catalog, Obedience},
         robots::{self, Decision, Robots},

@@ -15,9 +15,9 @@ use crate::{
         Settings,
         options::{self, Options},
     },
-    files,
     lists::download::file_up_to,
     scan::{self, Export, ExportKind, Filter, Layout, Report, Top},
+    system::files,
 };
 
 /// The options that a replay acts on. Each implies `--replay` when it is given as a flag.

@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     control::{Call, Entries, Status},
-    text::printable,
+    terminal::text::printable,
 };
 
 const WIDE: u16 = 110;

@@ -10,7 +10,7 @@ use crate::{
     control::{Call, Explanation, NetworkReport},
     networks,
     policy::address::parse_address,
-    text::printable,
+    terminal::text::printable,
 };
 
 #[derive(clap::Args)]

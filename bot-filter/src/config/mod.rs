@@ -1,10 +1,12 @@
 //! Turns flags, the environment and the configuration file into settings, once.
 
 pub mod advice;
+mod key_files;
 mod lists;
 pub mod options;
 pub mod origins;
 mod rules;
+pub mod unit;
 pub mod values;
 
 use std::{
@@ -24,12 +26,11 @@ use self::{
     values::{Account, LogFormat},
 };
 use crate::{
-    files,
     fleet::Server,
+    formats::logs::{Choice, FieldKey, Part},
     http::Endpoint,
     kernel::Installation,
     lists::download::file_up_to,
-    logs::{Choice, FieldKey, Part},
     policy::{
         callers::TrustedCallers,
         catalog::{Catalog, META_LIST},
@@ -42,6 +43,7 @@ use crate::{
         rules::Per,
         strikes::AutomaticBans,
     },
+    system::files,
 };
 
 const SYSTEM_CONFIG: &str = "/etc/bot-filter/config.toml";
@@ -266,7 +268,7 @@ impl Settings {
     /// Reads the files that the daemon would otherwise find broken only later.
     pub fn check_files(&self) -> Result<()> {
         self.read_robots()?;
-        crate::key_directories::check_files(self)
+        key_files::check(&self.catalog)
     }
 
     pub fn read_robots(&self) -> Result<Vec<Robots>> {

@@ -21,8 +21,8 @@ use crate::policy::{
     rules::{Recipe, Rule},
 };
 use crate::{
+    formats::logs::{FieldKey, FormatName},
     http::Endpoint,
-    logs::{FieldKey, FormatName},
 };
 
 pub const PACKETS: &str = "Packets";

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Settings, options::Options};
 use crate::{
-    logs::Part,
+    formats::logs::Part,
     policy::{
         address::local_prefixes,
         catalog::Catalog,

@@ -12,7 +12,6 @@ use super::{
     supervisor::{Supervisor, off_thread},
 };
 use crate::{
-    clock,
     policy::{
         strikes::{
             AutomaticBans, Breaker, KNOWN_GOOD, MAX_LIST_AGE_FOR_A_BAN, Strike, Trip,
@@ -20,7 +19,7 @@ use crate::{
         },
         time::Now,
     },
-    sync::locked,
+    system::{clock, sync::locked},
 };
 
 /// A last strike beyond these is forgiven, so that slow evidence cannot fill the memory.

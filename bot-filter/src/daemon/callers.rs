@@ -17,7 +17,7 @@ use crate::{
         limits::Limits,
         time::Now,
     },
-    sync::locked,
+    system::sync::locked,
 };
 
 const WARN_FOR: Duration = Duration::from_hours(1);

@@ -19,7 +19,7 @@ use crate::{
         list::{List, ListSpec, Location, Role, check_total},
         prefixes::PrefixSet,
     },
-    sync::locked,
+    system::sync::locked,
 };
 
 pub struct Current {

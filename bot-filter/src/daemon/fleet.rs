@@ -20,7 +20,7 @@ use crate::{
         fleet::is_worth_offering,
         ledger::{Entry, Key, Kind},
     },
-    sync::locked,
+    system::sync::locked,
 };
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);

@@ -16,11 +16,11 @@ use super::{
     view::View,
 };
 use crate::{
-    clock,
     config::Settings,
-    logs::{FileStatus, Follower, KnownClaims, Part, Record},
+    formats::logs::{Part, Record},
+    logs::{FileStatus, Follower, KnownClaims},
     policy::{decision::Seen, time::Now, verdict::Evidence},
-    sync::locked,
+    system::{clock, sync::locked},
 };
 
 /// Looking this often needs no help from the file system, and costs almost nothing.

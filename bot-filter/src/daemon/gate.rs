@@ -27,8 +27,8 @@ use super::{
     view::View,
 };
 use crate::{
-    clock,
     control::probes::SeenProbe,
+    formats::text::excerpt,
     http::{self, Answer},
     kernel::interface,
     policy::{
@@ -45,8 +45,7 @@ use crate::{
         time::Now,
         verdict::{Evidence, Judgement, MAX_LIST_AGE_FOR_A_MISS, Verdict},
     },
-    sync::locked,
-    text::excerpt,
+    system::{clock, sync::locked},
 };
 
 /// `/check` answers within 150 ms, and this leaves time for the rest of the work.

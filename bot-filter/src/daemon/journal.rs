@@ -13,6 +13,7 @@ use tracing::{info, warn};
 
 use crate::{
     control::RequestCount,
+    formats::text::excerpt,
     policy::{
         catalog::Crawler,
         decision::{Decision, Facts, Request, Seen},
@@ -20,8 +21,7 @@ use crate::{
         time::{Bucket, Now, Rate},
         verdict::{Judgement, Verdict},
     },
-    sync::locked,
-    text::excerpt,
+    system::sync::locked,
 };
 
 const LOG_RATE: Rate = Rate::new(20, 1);

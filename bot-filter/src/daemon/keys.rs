@@ -10,7 +10,6 @@ use tracing::{info, warn};
 
 use super::{current::Current, supervisor::Supervisor};
 use crate::{
-    clock,
     config::Settings,
     key_directories::{self, DirectoryStatus},
     policy::{
@@ -18,7 +17,7 @@ use crate::{
         signatures::{Candidate, Directory, Failure, MIN_REFETCH_INTERVAL, keys::Key},
         time::Now,
     },
-    sync::locked,
+    system::{clock, sync::locked},
 };
 
 const REFRESH_INTERVAL: Duration = Duration::from_mins(30);

@@ -13,12 +13,11 @@ use super::{Daemon, status, supervisor::off_thread};
 use crate::{
     control::{Stats, Status},
     http::Monitor,
-    logging,
     policy::{
         catalog::{Catalog, Category, Crawler},
         verdict::Verdict,
     },
-    text::printable,
+    terminal::{logging, text::printable},
 };
 
 type Labels = Vec<(&'static str, String)>;

@@ -48,12 +48,11 @@ use self::{
     view::View,
 };
 use crate::{
-    config::{Invocation, Settings},
+    config::{Invocation, Settings, unit},
     http::Connections,
     kernel::{self, Filter},
     lists::{self, Cache},
-    sync::locked,
-    unit,
+    system::sync::locked,
 };
 
 struct Daemon {

@@ -13,7 +13,7 @@ use arc_swap::ArcSwapOption;
 use crate::{
     control::probes::{PROBE_HEADERS, ProbeKind, SeenProbe},
     policy::decision::Request,
-    sync::locked,
+    system::sync::locked,
 };
 
 const VALID_FOR: Duration = Duration::from_mins(1);

@@ -19,11 +19,11 @@ use tracing::info;
 
 use super::{Daemon, install, memory, supervisor::Supervisor, tasks};
 use crate::{
-    config::{Invocation, Settings},
-    files,
+    config::{Invocation, Settings, unit},
     http::{Endpoint, Listener},
     kernel::privileges,
-    logging, sockets, unit,
+    system::{files, sockets},
+    terminal::logging,
 };
 
 pub fn run(invocation: Invocation, settings: Settings) -> Result<()> {

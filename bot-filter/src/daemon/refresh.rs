@@ -16,11 +16,10 @@ use super::{
     supervisor::{Supervisor, off_thread},
 };
 use crate::{
-    clock,
     control::ListStatus,
     lists::{self, Cache},
     policy::list::{List, ListSpec},
-    sync::locked,
+    system::{clock, sync::locked},
 };
 
 const FIRST_RETRY: Duration = Duration::from_secs(15);

@@ -21,7 +21,6 @@ use tracing::warn;
 use crate::{
     config::{Settings, values::RobotsFile},
     control::ViolationCount,
-    files,
     lists::download::file_up_to,
     policy::{
         catalog::{Catalog, Crawler},
@@ -31,7 +30,7 @@ use crate::{
             history::{History, Version, Violation},
         },
     },
-    sync::locked,
+    system::{files, sync::locked},
 };
 
 const FORMAT: u32 = 1;

@@ -27,7 +27,7 @@ use crate::{
         time::Now,
         verdict::Verdict,
     },
-    sync::locked,
+    system::sync::locked,
 };
 
 /// The action that a logged request is counted under when it matches a rule but can earn no ban.

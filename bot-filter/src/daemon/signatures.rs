@@ -11,16 +11,15 @@ use quick_cache::sync::Cache;
 
 use super::keys::Keys;
 use crate::{
-    clock,
     config::Settings,
     control::SignatureCounts,
+    formats::text::excerpt,
     policy::{
         decision::Request,
         signatures::{self, Candidate, Failure, Proof, SignedParts, budget::Budget, input},
         time::Now,
     },
-    sync::locked,
-    text::excerpt,
+    system::{clock, sync::locked},
 };
 
 const MAX_UNKNOWN_AGENTS: usize = 64;

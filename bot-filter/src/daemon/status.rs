@@ -4,14 +4,13 @@ use anyhow::Result;
 
 use super::{Daemon, rule_bans::SPARED, view::View};
 use crate::{
-    clock,
+    config::unit,
     control::{ListStatus, RuleCount, RuleStatus, Stats, Status},
     kernel::interface,
-    logging,
     networks::{self, Source},
     policy::{rules::Rule, strikes::Trip},
-    sync::locked,
-    unit,
+    system::{clock, sync::locked},
+    terminal::logging,
 };
 
 pub fn status(daemon: &Daemon) -> Status {

@@ -12,7 +12,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::view::View;
 use crate::{
-    logs::Record,
+    formats::{logs::Record, text::excerpt},
     policy::{
         asked::AskedRequests,
         catalog::Crawler,
@@ -22,8 +22,7 @@ use crate::{
         list::ListSpec,
         time::Now,
     },
-    sync::locked,
-    text::excerpt,
+    system::sync::locked,
 };
 
 /// When a web server gives up on a stalled daemon, its line can be read before its question. So a

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use crate::{
     config::Settings,
+    evidence::verifier::Verifier,
     networks::{self, Source},
     policy::{
         list::{List, ListSpec, Origin, Role, Snapshot, Standing},
@@ -14,7 +15,6 @@ use crate::{
         packets::Ruleset,
         prefixes::PrefixSet,
     },
-    verifier::Verifier,
 };
 
 #[derive(Clone)]

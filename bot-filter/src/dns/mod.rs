@@ -23,7 +23,7 @@ use tokio::task::AbortHandle;
 use self::{cache::Cache, client::Client, in_flight::InFlight};
 use crate::{
     policy::{catalog::Catalog, names::Names, strikes::KNOWN_GOOD},
-    sync::locked,
+    system::sync::locked,
 };
 
 const MAX_MATCHING_NAMES: usize = 4;

@@ -14,7 +14,7 @@ use std::{
 use nix::sys::resource::{Resource, getrlimit};
 use tokio::task::{AbortHandle, Id};
 
-use crate::sync::locked;
+use crate::system::sync::locked;
 
 const MAX_CONNECTIONS: usize = 4096;
 /// One in this many is closed at a time, so that the search for the idlest is rare.

@@ -31,7 +31,7 @@ use tokio::{
 use crate::{
     kernel::{self, interface},
     policy::{callers::Caller, decision::Request},
-    sockets,
+    system::sockets,
 };
 
 /// Whatever nginx or Apache accepts by default fits in these. A larger question gets 431.

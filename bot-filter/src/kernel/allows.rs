@@ -15,7 +15,7 @@ use aya::maps::{Array, IterableMap, Map, MapData};
 use ipnet::IpNet;
 
 use super::pins::{Pins, replace_pin};
-use crate::{files, policy::bans::recovery::Pinned};
+use crate::{policy::bans::recovery::Pinned, system::files};
 
 /// The address as IPv6 in two halves, the prefix length, the IP version, and the deadline in
 /// nanoseconds.

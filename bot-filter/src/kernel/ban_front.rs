@@ -23,8 +23,8 @@ use memmap2::{MmapOptions, MmapRaw};
 
 use super::{bans::is_host, sys, tables::set_sieve_bits};
 use crate::{
-    clock,
     policy::prefixes::{Family, number},
+    system::clock,
 };
 
 /// With two bits for each key, this lets about one stranger in a hundred through the filter.

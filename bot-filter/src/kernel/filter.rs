@@ -129,7 +129,7 @@ impl Filter {
             return pins.remove();
         }
         // The first release pinned its own flat tables. Nothing updates those, so nothing may reuse them.
-        crate::files::remove(&pins.path(maps::BAN_FRONT))?;
+        crate::system::files::remove(&pins.path(maps::BAN_FRONT))?;
         maps::pinned().try_for_each(|name| {
             self.program.maps.get(name).map_or(Ok(()), |map| pins.pin(name, map))
         })

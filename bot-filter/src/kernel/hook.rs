@@ -15,7 +15,7 @@ use super::{
     program::{Entry, Program},
     sys,
 };
-use crate::files;
+use crate::system::files;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "kebab-case")]

@@ -26,7 +26,7 @@ use super::{
     program::Entry,
     sys::{self, LinkInfo},
 };
-use crate::files;
+use crate::system::files;
 
 const BPFFS: &str = "/sys/fs/bpf";
 

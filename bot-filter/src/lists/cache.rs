@@ -17,11 +17,11 @@ use serde::{Deserialize, Serialize};
 use tracing::warn;
 
 use crate::{
-    files,
     policy::{
         list::{List, ListSpec, Location, Origin, Snapshot, Validators},
         prefixes::PrefixSet,
     },
+    system::files,
 };
 
 const FORMAT: u32 = 1;

@@ -6,8 +6,13 @@ use anyhow::{Context, Result, anyhow, ensure};
 use reqwest::{Client, Response, StatusCode, header, redirect};
 use url::Url;
 
-use super::read::MAX_BYTES;
-use crate::policy::list::Validators;
+use crate::{
+    formats::lists::MAX_BYTES,
+    policy::{
+        list::Validators,
+        signatures::keys::{KeySet, MAX_DIRECTORY_BYTES},
+    },
+};
 
 const TOO_LARGE: &str = "it is larger than the limit of 128 MiB";
 const TIME_LIMIT: Duration = Duration::from_mins(1);
@@ -103,6 +108,10 @@ pub fn list_file(path: &Path) -> Result<Vec<u8>> {
     let body = file_up_to(path, MAX_BYTES)?;
     ensure!(body.len() <= MAX_BYTES, TOO_LARGE);
     Ok(body)
+}
+
+pub fn key_file(path: &Path) -> Result<KeySet> {
+    KeySet::parse(&file_up_to(path, MAX_DIRECTORY_BYTES)?)
 }
 
 #[cfg(test)]

@@ -1,9 +1,7 @@
 //! Gets each list's contents: from its files, its server, the cache or the built-in copy.
 
 mod cache;
-mod code_block;
 pub mod download;
-pub mod read;
 
 use std::{path::Path, sync::Arc};
 
@@ -15,12 +13,13 @@ use tokio::task::block_in_place;
 use tracing::warn;
 
 use crate::{
-    clock,
+    formats::lists::{Source, read, read_source},
     policy::{
         catalog,
         list::{List, ListSpec, Location, Origin, Role, Snapshot, Validators, check_total},
         prefixes::PrefixSet,
     },
+    system::clock,
 };
 
 /// Opens every list without the network. A local file that cannot be read is an error.
@@ -65,7 +64,7 @@ pub fn with_local_part(list: List) -> Result<List> {
 }
 
 fn built_in(name: &str) -> Option<Snapshot> {
-    let prefixes = read::read(catalog::built_in_list(name)?.as_bytes(), &<_>::default()).ok()?;
+    let prefixes = read(catalog::built_in_list(name)?.as_bytes(), &<_>::default()).ok()?;
     Some(Snapshot {
         prefixes: Arc::new(prefixes.into_iter().collect()),
         origin: Origin::BuiltIn,
@@ -101,8 +100,8 @@ pub fn file_and_key(path: &Path) -> (&Path, Option<&str>) {
 
 fn read_part(spec: &ListSpec, body: &[u8], key: Option<&str>) -> Result<Vec<IpNet>> {
     let key = key.filter(|key| !key.is_empty());
-    let source = read::Source { key, is_blocklist: spec.role == Role::Block };
-    read::read_source(body, &spec.format, source)
+    let source = Source { key, is_blocklist: spec.role == Role::Block };
+    read_source(body, &spec.format, source)
 }
 
 fn accepted(

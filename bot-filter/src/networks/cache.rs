@@ -18,11 +18,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{Snapshot, Stamp};
 use crate::{
-    files,
     policy::{
         list::Location,
         networks::{Columns, MAX_RANGES, Ranges, Table},
     },
+    system::files,
 };
 
 const FORMAT: u32 = 1;

@@ -1,7 +1,6 @@
 //! Gets the tables that say who runs each address: from their files, their servers or the cache.
 
 mod cache;
-pub mod read;
 
 use std::{
     os::unix::fs::MetadataExt,
@@ -18,6 +17,7 @@ use tracing::warn;
 use url::Url;
 
 use crate::{
+    formats::networks::read,
     lists::download,
     policy::{
         list::{Location, Validators},
@@ -122,7 +122,7 @@ impl Source {
         if let Some(copy) = self.copy.as_ref().filter(|copy| copy.stamp.file == file) {
             return Ok(copy.clone());
         }
-        let table = Arc::new(read::read(&download::list_file(path)?, false)?);
+        let table = Arc::new(read(&download::list_file(path)?, false)?);
         let copy = Snapshot { table, stamp: Stamp { file, ..Stamp::default() } };
         if about.size() >= MIN_CACHED_FILE_BYTES {
             self.save(&copy);
@@ -137,7 +137,7 @@ impl Source {
             (None, Some(old)) => (old.table.clone(), known),
             (None, None) => bail!("the server answered 304 to a plain request"),
             (Some((body, validators)), _) => {
-                let table = block_in_place(|| read::read(&body, true))?;
+                let table = block_in_place(|| read(&body, true))?;
                 if let Some(old) = old {
                     old.table.check_shrinkage(&table)?;
                 }

@@ -7,7 +7,8 @@ use memchr::memmem::Finder;
 
 use super::{files::LineCounts, filter::Filter, source::Chunk};
 use crate::{
-    logs::{self, Claims, KnownClaims, Reader, Record, Unreadable},
+    formats::logs::{self, Reader, Record, Unreadable},
+    logs::{Claims, KnownClaims},
     policy::{
         catalog::Catalog,
         client::Client,

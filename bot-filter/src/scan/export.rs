@@ -13,13 +13,13 @@ use serde::Serialize;
 
 use super::batch::Request;
 use crate::{
-    logs::Part,
+    formats::logs::Part,
     policy::{
         catalog::Category,
         networks::Country,
         verdict::{Judgement, Verdict},
     },
-    text,
+    terminal::text,
 };
 
 const COLUMNS: [&str; 16] = [

@@ -9,8 +9,11 @@ use std::{
 
 use super::batch::Batch;
 use crate::{
-    logs::{FieldKey, Format, Part, Parts, Record, Unreadable},
-    text::{excerpt, printable},
+    formats::{
+        logs::{FieldKey, Format, Part, Parts, Record, Unreadable},
+        text::excerpt,
+    },
+    terminal::text::printable,
 };
 
 #[derive(Clone, Copy, Default)]

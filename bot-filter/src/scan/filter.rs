@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp, civil, tz::Offset};
 
 use crate::{
-    logs::{Part, Record},
+    formats::logs::{Part, Record},
     policy::{
         catalog::{Catalog, Crawler},
         hosts::HostPattern,

@@ -6,7 +6,7 @@ use indicatif::ProgressBar;
 use jiff::Timestamp;
 
 use super::source::{Chunk, Log, Source};
-use crate::logs::{Choice, Format, Reader, lines};
+use crate::formats::logs::{Choice, Format, Reader, lines};
 
 /// Where logs overlap, their lines come in short runs. A thread takes this much of them at once.
 const BATCH_BYTES: usize = 256 << 10;

@@ -38,9 +38,9 @@ use self::{
     tally::Tally,
 };
 use crate::{
-    clock,
     config::Settings,
-    logs::Part,
+    evidence::standalone::Standalone,
+    formats::logs::Part,
     policy::{
         list::{List, Role, Standing},
         list_set::ListSet,
@@ -48,7 +48,7 @@ use crate::{
         time::Now,
         verdict::{Evidence, Judge, Judgement, Verdict},
     },
-    standalone::Standalone,
+    system::clock,
 };
 
 /// Requests that wait for DNS are set aside until there are this many, so that look-ups overlap.

@@ -15,7 +15,7 @@ use std::{
 use anyhow::Result;
 
 use super::{Scan, batch::Preparer, sequel::Sequel, source::Source};
-use crate::sync::locked;
+use crate::system::sync::locked;
 
 /// Counting is about a third of the work, so more threads would only wait.
 const MAX_THREADS: usize = 4;

@@ -9,7 +9,7 @@ use std::{
 
 use indicatif::ProgressBar;
 
-use crate::logs::{Blocks, Choice, Format};
+use crate::formats::logs::{Blocks, Choice, Format};
 
 /// Lines that follow each other in one file.
 pub struct Chunk {

@@ -6,7 +6,7 @@ use super::{
     sections::{self, Section},
     words::shortened,
 };
-use crate::table::table_of;
+use crate::terminal::table::table_of;
 
 /// The most characters in a cell under this heading.
 fn max_width(heading: &str) -> usize {

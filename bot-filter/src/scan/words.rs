@@ -2,7 +2,7 @@
 
 use indicatif::{DecimalBytes, HumanCount};
 
-use crate::text::printable;
+use crate::terminal::text::printable;
 
 pub fn count(number: u64) -> String {
     HumanCount(number).to_string()

@@ -22,7 +22,7 @@ use crate::{
         names::Names,
         strikes::{KNOWN_GOOD, denies_known_good},
     },
-    text::printable,
+    terminal::text::printable,
 };
 
 #[derive(clap::Args)]

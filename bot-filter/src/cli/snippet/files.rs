@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context as _, Result};
 
 use super::Program;
-use crate::text::printable;
+use crate::terminal::text::printable;
 
 pub fn path(folder: &Path, program: Program, part: &str) -> PathBuf {
     let extension = match program {
@@ -31,13 +31,13 @@ pub fn save(path: &Path, text: &str) -> Result<Option<PathBuf>> {
         Ok(earlier) if earlier == contents.as_bytes() => return Ok(None),
         Ok(earlier) => {
             let copy = path.with_added_extension("old");
-            crate::files::replace(&copy, |file| Ok(file.write_all(&earlier)?))?;
+            crate::system::files::replace(&copy, |file| Ok(file.write_all(&earlier)?))?;
             Some(copy)
         }
         Err(error) if error.kind() == ErrorKind::NotFound => None,
         Err(error) => return Err(error).with_context(|| format!("cannot read {}", path.display())),
     };
-    crate::files::replace(path, |file| {
+    crate::system::files::replace(path, |file| {
         // The web server's workers read the script as another user, so root's umask must not hide it.
         file.set_permissions(Permissions::from_mode(0o644))?;
         Ok(file.write_all(contents.as_bytes())?)

@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Result, bail};
 
 use super::files;
-use crate::text::printable;
+use crate::terminal::text::printable;
 
 const NO_LUA: &str = "nginx lacks the Lua module, in version 0.10.21 or later. Install \
     libnginx-mod-http-lua, or use `bot-filter snippet nginx --without-lua`";

@@ -16,7 +16,6 @@ use tracing::warn;
 
 use super::index::BanIndex;
 use crate::{
-    clock,
     config::Fixed,
     kernel::{BanMaps, PinnedAllows},
     policy::{
@@ -28,7 +27,7 @@ use crate::{
         prefixes::PrefixSet,
     },
     store::{self, Store},
-    sync::locked,
+    system::{clock, sync::locked},
 };
 
 /// How long a command waits for another program to unlock the database. Its client waits 30 s.

@@ -92,7 +92,7 @@ impl BanIndex {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{clock, policy::ledger::Entry};
+    use crate::{policy::ledger::Entry, system::clock};
 
     #[test]
     fn it_agrees_with_the_ledger_through_random_changes() {

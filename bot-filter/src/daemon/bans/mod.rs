@@ -19,7 +19,6 @@ use tracing::{info, warn};
 use super::{current::Current, fleet::Outbox};
 pub use crate::policy::bans::changes::undo;
 use crate::{
-    clock,
     control::{BanStatus, ChangeReport, Entries, Skipped},
     policy::{
         bans::{
@@ -33,7 +32,7 @@ use crate::{
         strikes::{AutomaticBans, Strike, Strikes, Trip, automatic},
         time::Now,
     },
-    sync::locked,
+    system::{clock, sync::locked},
 };
 
 /// Nobody waits for these changes to be stored, and `maintain` tries again.

@@ -9,7 +9,6 @@ use anyhow::Result;
 
 use super::{Daemon, journal::Record, view::View};
 use crate::{
-    clock,
     control::{Explanation, JudgementReport, NetworkReport},
     policy::{
         catalog::Crawler,
@@ -22,6 +21,7 @@ use crate::{
         strikes::claimed_crawler,
         verdict::{Judgement, Verdict},
     },
+    system::clock,
 };
 
 /// A request that is judged, and what it would get now.

@@ -5,9 +5,9 @@ use std::{net::IpAddr, time::Duration};
 use anyhow::Result;
 
 use crate::{
-    clock,
     daemon::{Daemon, view::View},
     policy::{address::is_local, packets::Unverified},
+    system::clock,
 };
 
 pub struct Packets {

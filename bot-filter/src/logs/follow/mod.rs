@@ -16,7 +16,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use self::tail::Tail;
-use super::{Choice, Part, Parts, Reader, Record, lines};
+use crate::formats::logs::{Choice, Format, Part, Parts, Reader, Record, lines};
 
 const MAX_FILES: usize = 1024;
 /// A server writes to a renamed file until it is told to open the new one.
@@ -177,7 +177,7 @@ impl Follower {
     pub fn statuses(&self) -> Vec<FileStatus> {
         let named = self.files.iter().filter(|(_, file)| file.has_a_name && !file.is_copy);
         let followed = named.map(|(_, Followed { tail, status, .. })| {
-            let doubt = tail.format().and_then(super::Format::doubt);
+            let doubt = tail.format().and_then(Format::doubt);
             let cautions = tail.format().map(|format| format.cautions().to_vec());
             let unreadable = (status.skipped > status.requests).then(|| {
                 "most of its lines cannot be read; `bot-filter scan` on it shows why, and --format \
@@ -186,7 +186,7 @@ impl Follower {
             });
             FileStatus {
                 file: tail.path.display().to_string(),
-                format: tail.format().and_then(super::Format::name),
+                format: tail.format().and_then(Format::name),
                 error: status.error.clone().or(doubt).or(unreadable),
                 cautions: cautions.unwrap_or_default(),
                 ..status.clone()

@@ -10,7 +10,7 @@ use std::{
 
 use memchr::{memchr, memrchr};
 
-use crate::logs::{Choice, Format, input::MAX_LINE_BYTES};
+use crate::formats::logs::{Choice, Format, MAX_LINE_BYTES};
 
 /// A file is known by this much of its start, when it is emptied or copied.
 const HEAD_BYTES: usize = 512;

@@ -13,7 +13,7 @@ use super::{
     tally::CrawlerRow,
     words::{counted, size},
 };
-use crate::text::printable;
+use crate::terminal::text::printable;
 
 const SCRIPT: &str = include_str!("sort.js");
 

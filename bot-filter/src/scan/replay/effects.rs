@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::{
+    formats::text::excerpt,
     policy::{
         keyword::keyword,
         rules::{Rule, RuleAction},
@@ -16,7 +17,6 @@ use crate::{
         batch::Request,
         tally::{Bloom, Extent, Heaviest, Load, MAX_DISTINCT_ADDRESSES, Top},
     },
-    text::excerpt,
 };
 
 const MAX_LISTED_BANS: usize = 100_000;

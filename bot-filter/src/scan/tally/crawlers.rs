@@ -12,7 +12,7 @@ use super::{
     shown,
 };
 use crate::{
-    logs::Record,
+    formats::logs::Record,
     policy::{
         catalog::{Category, Crawler},
         verdict::{Judgement, Verdict},

@@ -10,6 +10,7 @@ pub const MAX_LINE_BYTES: usize = 64 << 10;
 const BLOCK_BYTES: usize = 512 << 10;
 
 /// The lines of a block, without their line feeds.
+#[inline]
 pub fn lines(block: &[u8]) -> impl Iterator<Item = &[u8]> {
     let unended = Some(block.len()).filter(|_| block.last().is_some_and(|byte| *byte != b'\n'));
     let mut start = 0;

@@ -11,11 +11,11 @@ use rusqlite::{Connection, ErrorCode, Row, TransactionBehavior, params};
 use tracing::warn;
 
 use crate::{
-    files,
     policy::{
         ledger::{Entry, Key},
         time::Now,
     },
+    system::files,
 };
 
 /// How long a start waits for another program's lock. systemd gives a start 90 seconds.
@@ -187,7 +187,7 @@ impl std::fmt::Display for NewerSchema {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{clock, policy::ledger::Kind};
+    use crate::{policy::ledger::Kind, system::clock};
 
     #[test]
     fn a_commit_syncs_the_folder_too() {

@@ -16,7 +16,7 @@ use std::{
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
-use crate::{config::values::LogFormat, sync::locked, text::printable};
+use crate::{config::values::LogFormat, system::sync::locked, terminal::text::printable};
 
 const MAX_QUEUED_LINES: usize = 2048;
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);

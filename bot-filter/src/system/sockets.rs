@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use nix::sys::stat::{Mode, umask};
 
-use crate::files;
+use crate::system::files;
 
 /// Fails if the path holds anything but a dead socket.
 pub fn require_free(path: &Path) -> Result<()> {

@@ -10,7 +10,7 @@ use serde::{
 use serde_json::value::RawValue;
 
 use super::{Array, EVERY_KEY, Place, Reader, Scalar, ends_with_in_any_case};
-use crate::lists::read::{
+use crate::lists::{
     doubt::Action,
     name::Kind,
     range,

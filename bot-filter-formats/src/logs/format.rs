@@ -282,6 +282,7 @@ impl<'f> Reader<'f> {
     }
 
     /// `None` for a blank line or a comment.
+    #[inline]
     pub fn read<'a>(&mut self, line: &'a [u8]) -> Option<Result<Record<'a>, Unreadable>> {
         let line = clean(line);
         if self.0.is_mostly_plain

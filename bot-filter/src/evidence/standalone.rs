@@ -15,6 +15,7 @@ use tracing::warn;
 use crate::{
     config::Settings,
     dns,
+    evidence::verifier::Verifier,
     lists::{self, Cache},
     networks::{self, Source},
     policy::{
@@ -25,7 +26,6 @@ use crate::{
         time::Now,
         verdict::Judgement,
     },
-    verifier::Verifier,
 };
 
 const LOOKUPS_AT_ONCE: usize = dns::MAX_IN_FLIGHT / 4;

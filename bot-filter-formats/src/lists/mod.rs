@@ -3,6 +3,7 @@
 //! A list never silently gains, loses or widens an entry. Whatever has two readings is refused,
 //! with its place and the fix.
 
+mod code_block;
 mod doubt;
 mod json;
 mod lines;
@@ -19,7 +20,7 @@ use std::io::Read;
 use anyhow::{Context, Result, ensure};
 use ipnet::IpNet;
 
-use super::code_block::code_block;
+use self::code_block::code_block;
 use crate::policy::list::Format;
 
 pub const MAX_BYTES: usize = 128 << 20;

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use comfy_table::{CellAlignment, Table, presets};
 
-use crate::text::printable;
+use crate::terminal::text::printable;
 
 pub fn table<const N: usize>(
     headings: [&str; N],

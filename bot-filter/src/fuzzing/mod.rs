@@ -3,8 +3,11 @@
 use std::sync::{Arc, LazyLock};
 
 use crate::{
+    formats::{
+        self,
+        logs::{self, Blocks, Choice, Reader},
+    },
     lists::{self, Cache},
-    logs::{self, Blocks, Choice, Reader},
     policy::{
         catalog::Catalog,
         client::Client,
@@ -33,7 +36,7 @@ pub fn robots(file: &[u8]) {
 
 pub fn list(body: &[u8]) {
     let format = Format { html: true, service: body.len().is_multiple_of(2).then(|| "A".into()) };
-    if let Ok(prefixes) = lists::read::read(body, &format) {
+    if let Ok(prefixes) = formats::lists::read(body, &format) {
         let set: PrefixSet = prefixes.iter().copied().collect();
         assert!(prefixes.iter().all(|prefix| set.covering(*prefix).is_some()));
     }
@@ -54,7 +57,7 @@ pub fn log(bytes: &[u8]) {
 }
 
 pub fn networks(body: &[u8]) {
-    if let Ok(table) = crate::networks::read::read(body, false) {
+    if let Ok(table) = formats::networks::read(body, false) {
         for first in &table.columns().v4.firsts {
             assert!(table.find(std::net::Ipv4Addr::from(*first).into()).is_some());
         }

@@ -2,7 +2,7 @@
 
 use std::{env, fs, path::Path, process::Command};
 
-use crate::config::Settings;
+use super::Settings;
 
 /// Folders that one of the unit's settings hides.
 struct Hidden {

@@ -7,14 +7,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 
 use crate::{
     config::Settings,
-    files,
     lists::download,
     policy::{
         list::Location,
@@ -23,6 +22,7 @@ use crate::{
             keys::{KeySet, MAX_DIRECTORY_BYTES},
         },
     },
+    system::files,
 };
 
 /// What `lists update` calls them.
@@ -73,20 +73,6 @@ pub fn may_fetch(location: &Location, settings: &Settings) -> bool {
     matches!(location, Location::File(_)) || !(settings.offline || settings.sites().is_empty())
 }
 
-/// A mistake in one of the operator's own files is an error, as it is in a list.
-pub fn check_files(settings: &Settings) -> Result<()> {
-    for location in settings.catalog.agents.directories() {
-        let Location::File(path) = location else { continue };
-        let keys = read_file(path).with_context(|| format!("key-directory {}", path.display()))?;
-        ensure!(
-            keys.count() > 0 || keys.listed() == 0,
-            "key-directory {}: none of its keys can be used; give the agent's own Ed25519 key",
-            path.display()
-        );
-    }
-    Ok(())
-}
-
 fn stored_path(state_dir: &Path, url: &str) -> PathBuf {
     let mut hash = fnv::FnvHasher::default();
     hash.write(url.as_bytes());
@@ -102,7 +88,7 @@ pub fn open(location: &Location, state_dir: &Path) -> Directory {
         error: None,
     };
     let url = match location {
-        Location::File(path) => return after(&empty, read_file(path), Timestamp::now()),
+        Location::File(path) => return after(&empty, download::key_file(path), Timestamp::now()),
         Location::Url(url) => url.as_str(),
         Location::Inline(_) | Location::Selector(_) => return empty,
     };
@@ -117,7 +103,7 @@ pub fn open(location: &Location, state_dir: &Path) -> Directory {
 /// A fetch that fails keeps the old keys. One that succeeds replaces them, even with none.
 pub async fn fetch(old: &Directory, state_dir: &Path) -> Directory {
     let keys = match &old.location {
-        Location::File(path) => read_file(path),
+        Location::File(path) => download::key_file(path),
         Location::Url(url) => download_and_store(url, state_dir).await,
         Location::Inline(_) | Location::Selector(_) => return old.clone(),
     };
@@ -129,10 +115,6 @@ fn after(old: &Directory, keys: Result<KeySet>, at: Timestamp) -> Directory {
         Ok(keys) => Directory { keys, fetched_at: Some(at), error: None, ..old.clone() },
         Err(error) => Directory { error: Some(format!("{error:#}")), ..old.clone() },
     }
-}
-
-fn read_file(path: &Path) -> Result<KeySet> {
-    KeySet::parse(&download::file_up_to(path, MAX_DIRECTORY_BYTES)?)
 }
 
 async fn download_and_store(url: &url::Url, state_dir: &Path) -> Result<KeySet> {

@@ -32,7 +32,3 @@ pub fn json(value: &impl serde::Serialize) -> anyhow::Result<String> {
     }
     Ok(shown)
 }
-
-pub fn excerpt(text: &str, max_bytes: usize) -> &str {
-    &text[..text.floor_char_boundary(max_bytes)]
-}

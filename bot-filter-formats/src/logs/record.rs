@@ -36,10 +36,12 @@ impl Parts {
         Self(self.0 | 1 << part as u16)
     }
 
+    #[inline]
     pub fn has(self, part: Part) -> bool {
         self.0 & 1 << part as u16 != 0
     }
 
+    #[inline]
     pub fn extend(&mut self, other: Self) {
         self.0 |= other.0;
     }
@@ -146,6 +148,7 @@ impl<'a> Record<'a> {
     }
 
     /// Who sent it, once the trusted proxies are looked through.
+    #[inline]
     pub fn client(&self, lists: &ListSet) -> Client {
         if self.forwarded_for.is_empty() {
             return Client { address: self.peer, is_direct: true };
@@ -154,12 +157,14 @@ impl<'a> Record<'a> {
     }
 
     /// A line with no time, or with one in the future, is new.
+    #[inline]
     pub fn age(&self, now: Now) -> Duration {
         let age = self.time.and_then(|time| now.wall.duration_since(time).try_into().ok());
         age.unwrap_or_default()
     }
 
     /// The request, as far as a log shows it.
+    #[inline]
     pub fn request(&self, seen: Seen, age: Duration) -> Request<'_> {
         Request {
             agent: Cow::Borrowed(&self.agent),
@@ -174,6 +179,7 @@ impl<'a> Record<'a> {
     }
 
     /// The target without its query.
+    #[inline]
     pub fn path(&self) -> &[u8] {
         &self.target[..memchr(b'?', &self.target).unwrap_or(self.target.len())]
     }

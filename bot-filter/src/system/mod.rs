@@ -1,0 +1,6 @@
+//! Small services of the operating system.
+
+pub mod clock;
+pub mod files;
+pub mod sockets;
+pub mod sync;

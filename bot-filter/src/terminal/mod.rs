@@ -1,0 +1,5 @@
+//! Writes what people read in a terminal or in the daemon's log.
+
+pub mod logging;
+pub mod table;
+pub mod text;
