@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bot_filter_common::address::{Address, LOCAL_V4, LOCAL_V6, V4, V6};
 use ipnet::IpNet;
 
@@ -22,8 +22,13 @@ pub fn address(text: &str) -> Option<IpAddr> {
     parsed.map(|address| address.to_canonical())
 }
 
-/// Reads a prefix or a single address. Host bits are cleared, and a mapped prefix becomes IPv4.
+/// Reads a prefix or a single address, as a published list has it. Host bits are cleared.
 pub fn prefix(text: &str) -> Option<IpNet> {
+    prefix_with_host_bits(text).map(|prefix| prefix.trunc())
+}
+
+/// A mapped prefix becomes IPv4.
+fn prefix_with_host_bits(text: &str) -> Option<IpNet> {
     let Some((network, length)) = text.trim().split_once('/') else {
         return address(text).map(IpNet::from);
     };
@@ -32,13 +37,26 @@ pub fn prefix(text: &str) -> Option<IpNet> {
         mapped @ IpAddr::V4(_) if network.is_ipv6() => IpNet::new(mapped, length.checked_sub(96)?),
         _ => IpNet::new(network, length),
     };
-    Some(prefix.ok()?.trunc())
+    prefix.ok()
 }
 
+/// Reads a prefix or a single address that the operator typed, in a command or in the settings.
+///
+/// Host bits are refused. `203.0.113.9/8` is how an interface shows its one address, and is also
+/// a slip for `/32`, yet as a prefix it holds 16 million.
 pub fn parse_prefix(text: &str) -> Result<IpNet> {
-    prefix(text).with_context(|| {
+    let typed = prefix_with_host_bits(text).with_context(|| {
         format!("{text:?} is not an address or prefix; write one like 192.0.2.0/24 or 2001:db8::1")
-    })
+    })?;
+    let (address, network) = (typed.addr(), typed.trunc());
+    ensure!(
+        typed == network,
+        "{text:?} can be read in two ways; write {address} for that one address, or {network} for \
+         all of {} to {}",
+        network.network(),
+        network.broadcast()
+    );
+    Ok(network)
 }
 
 pub fn parse_address(text: &str) -> Result<IpAddr> {
@@ -94,5 +112,21 @@ mod tests {
         assert_eq!(prefix("::ffff:192.0.2.0/120"), "192.0.2.0/24".parse().ok());
         assert_eq!(prefix("::ffff:192.0.2.0/64"), None);
         assert_eq!(prefix("192.0.2.0/33"), None);
+    }
+
+    #[test]
+    fn a_typed_prefix_with_host_bits_is_refused_with_both_readings() {
+        for (text, address, network) in [
+            ("203.0.113.9/8", "203.0.113.9", "203.0.0.0/8"),
+            ("203.0.113.0/2", "203.0.113.0", "192.0.0.0/2"),
+            ("::ffff:192.0.2.9/120", "192.0.2.9", "192.0.2.0/24"),
+            ("2001:db8::1/64", "2001:db8::1", "2001:db8::/64"),
+        ] {
+            let error = parse_prefix(text).unwrap_err().to_string();
+            let readings = format!("write {address} for that one address, or {network} for");
+            assert!(error.contains(&readings), "{error}");
+            assert_eq!(parse_prefix(network).unwrap().to_string(), network);
+            assert_eq!(parse_prefix(address).unwrap().addr().to_string(), address);
+        }
     }
 }

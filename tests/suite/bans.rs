@@ -232,21 +232,23 @@ fn the_manuals_fail2ban_action_leaves_a_manual_ban_alone() {
 
 #[test]
 #[ignore = "needs root"]
-fn a_command_says_when_it_widens_a_prefix() {
+fn a_prefix_with_host_bits_changes_nothing() {
     let lab = Lab::enter();
     let _daemon = lab.listen("--no-dns");
-    for (command, input, widened) in [
-        ("ban 203.0.113.9/8", "", Some("203.0.113.9/8 was widened to 203.0.0.0/8")),
-        ("allow -", "\u{feff}2001:db8:9::1/64 # a\r\n", Some("widened to 2001:db8:9::/64")),
-        (
-            "unban 203.0.0.0/8 203.0.113.9/32 ::ffff:198.51.100.0/120 -",
-            "11.0.0.1 # 11.0.0.1/8",
-            None,
-        ),
-    ] {
-        let outcome = Outcome::of(&mut lab.command(command), input.as_bytes());
-        assert_eq!(outcome.stderr.contains("widened"), widened.is_some(), "{outcome:?}");
-        assert!(outcome.stderr.contains(widened.unwrap_or_default()), "{outcome:?}");
-        outcome.success();
+    lab.cli("ban 203.0.113.1").success();
+    lab.cli("allow 203.0.113.2").success();
+    let before = lab.json("bans");
+    let readings = "write 203.0.113.9 for that one address, or 203.0.0.0/8 for all";
+    for command in ["ban", "unban", "allow", "allow --remove"] {
+        lab.cli(&format!("{command} 198.51.100.1 203.0.113.9/8")).fails_with(readings);
+        for input in ["\u{feff}203.0.113.9/8 # a\r\n", r#"["198.51.100.1","203.0.113.9/8"]"#] {
+            let mut piped = lab.command(&format!("{command} -"));
+            Outcome::of(&mut piped, input.as_bytes()).fails_with(readings);
+        }
     }
+    assert_eq!(lab.json("bans"), before);
+
+    let mut exact = lab.command("ban 203.0.113.9/32 ::ffff:198.51.100.0/120 -");
+    let outcome = Outcome::of(&mut exact, b"11.0.0.0/8 # it was 11.0.0.1/8");
+    assert_eq!(outcome.success(), "Banned until removed: 3\n");
 }

@@ -15,7 +15,7 @@ use crate::{
     control::{Call, ChangeReport, Entries},
     formats::lists::read,
     policy::{
-        address::{address, parse_prefix, prefix},
+        address::{parse_prefix, prefix},
         bans::changes::Sample,
         ledger::{Entry, Kind},
     },
@@ -74,34 +74,22 @@ impl Targets {
             prefixes.extend(
                 read(&input, &<_>::default()).context("nothing was changed: standard input")?,
             );
-            let input = String::from_utf8_lossy(&input);
-            let lines = input.trim_start_matches('\u{feff}').lines();
-            let entries = lines.filter_map(|line| line.split(['#', ';']).next());
-            warn_of_widened(entries.flat_map(str::split_whitespace), &prefixes);
+            refuse_host_bits(&String::from_utf8_lossy(&input), &prefixes)
+                .context("nothing was changed: standard input")?;
         }
-        warn_of_widened(self.prefixes.iter().map(String::as_str), &prefixes);
         Ok(prefixes)
     }
 }
 
-/// Says which prefixes hold more than was typed: `203.0.113.9/8` is easily a slip for `/32`.
-fn warn_of_widened<'a>(typed: impl Iterator<Item = &'a str>, prefixes: &BTreeSet<IpNet>) {
-    let widened = |text: &'a str| {
-        let typed_address = address(text.split_once('/')?.0)?;
-        let prefix = prefix(text).filter(|prefix| prefixes.contains(prefix))?;
-        (prefix.addr() != typed_address).then_some((text.trim(), typed_address, prefix))
-    };
-    let mut found = typed.filter_map(widened);
-    for (text, address, prefix) in found.by_ref().take(MAX_LINES) {
-        let (first, last) = (prefix.network(), prefix.broadcast());
-        warn!(
-            "{text} was widened to {prefix}, which is {first} to {last}; for one address, write {address}"
-        );
-    }
-    let more = found.count();
-    if more > 0 {
-        warn!("{more} more prefixes were widened");
-    }
+/// A list's reader clears host bits, but a command must mean the same however it gets a prefix.
+/// `read` is what the reader made of `input`, and tells the entries from the notes beside them.
+fn refuse_host_bits(input: &str, read: &BTreeSet<IpNet>) -> Result<()> {
+    let is_separator = |each: char| !each.is_ascii_hexdigit() && !".:/".contains(each);
+    let lines = input.lines().filter_map(|line| line.split('#').next());
+    let words = lines.flat_map(|line| line.split(is_separator)).filter(|word| word.contains('/'));
+    words
+        .filter(|word| prefix(word).is_some_and(|prefix| read.contains(&prefix)))
+        .try_for_each(|word| parse_prefix(word).map(drop))
 }
 
 pub fn add(context: &Context, kind: Kind, addition: Addition) -> Result<()> {

@@ -23,6 +23,31 @@ fn a_mistake_is_named_with_its_fix() {
 }
 
 #[test]
+fn host_bits_are_refused_in_every_setting_and_cleared_in_a_list() {
+    let sandbox = Sandbox::default();
+    let readings = "write 203.0.113.9 for that one address, or 203.0.113.0/24 for all";
+    for flag in ["--allow ", "--block ", "--block name=", "--trusted-proxy ", "--list bing="] {
+        sandbox.cli(&format!("config check {flag}203.0.113.9/24")).fails_with(readings);
+    }
+    for toml in [
+        "allow = ['203.0.113.9/24']",
+        "block = ['203.0.113.9/24']",
+        "trusted-proxy = ['203.0.113.9/24']",
+        "lists.bing = '203.0.113.9/24'",
+        "[catalog.lists.mine]\nsources = ['203.0.113.9/24']",
+        "[[rule]]\nname = 'a'\naction = 'refuse'\nfrom = '203.0.113.9/24'",
+        "[[rule]]\nname = 'a'\naction = 'refuse'\nfrom = ['203.0.113.9/24']",
+    ] {
+        sandbox.configure(toml);
+        sandbox.cli("config check").fails_with(readings);
+    }
+
+    sandbox.write("google.txt", "203.0.113.9/24");
+    sandbox.configure("");
+    assert_eq!(sandbox.json("check 203.0.113.200 --no-dns --offline")["verdict"], "verified");
+}
+
+#[test]
 fn refusing_the_unknown_warns_of_meta_until_it_can_be_verified() {
     let sandbox = Sandbox::default();
     sandbox.write("networks.tsv", lab::traffic::NETWORKS);
@@ -102,7 +127,7 @@ fn harmful_settings_are_valid_and_get_a_warning_with_the_fix() {
         ("--iface lo --block http://127.0.0.1:1/hosting.txt", "Let's Encrypt"),
         ("--iface lo --unverified drop", "DNS-01"),
         ("--trusted-proxy 0.0.0.0/0", "can pose as any address"),
-        ("--block 198.51.100.99/2", "a large share of all visitors"),
+        ("--block 192.0.0.0/2", "a large share of all visitors"),
         ("--policy 'googlebot=limit 1/d'", "raise the limit"),
         ("--policy impostor=allow", "--dry-run"),
         ("--unverified limit --limit-burst 1", "the default is 500"),
