@@ -13,10 +13,6 @@ CONFIG = Path("/etc/bot-filter/config.toml")
 TIMEOUT = 240
 
 
-class Skip(Exception):
-    """Raised by a check that cannot run, with the reason."""
-
-
 def sh(script, **options):
     """Returns the output of a script, every command of which must succeed."""
     done = subprocess.run(

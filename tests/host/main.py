@@ -15,7 +15,7 @@ from pathlib import Path
 
 import internet
 import network
-from guest import PROJECT, Skip, reset
+from guest import PROJECT, reset
 
 # Those after `removal` install and remove their own package.
 MODULES = ["install", "devices", "files", "follow", "site", "lifetime", "removal", "walkthrough", "rpm", "containers"]
@@ -67,8 +67,6 @@ def main():
                 time.sleep(300)
                 raise AssertionError("the guest did not reboot")
             results[name] = "ok"
-        except Skip as reason:
-            results[name] = f"skipped: {reason}"
         except Exception:
             results[name] = "FAILED"
             print(traceback.format_exc())
@@ -79,7 +77,7 @@ def main():
     outcomes = list(results.values())
     passed, failed = outcomes.count("ok"), outcomes.count("FAILED")
     verdict = "FAILED" if failed else "ok"
-    print(f"host result: {verdict}. {passed} passed; {failed} failed; {len(outcomes) - passed - failed} skipped")
+    print(f"host result: {verdict}. {passed} passed; {failed} failed")
 
 
 try:

@@ -4,11 +4,10 @@ use std::{
     io::{self, Read, Write},
     net::{Shutdown, TcpListener, TcpStream},
     ops::Deref,
-    path::{Path, PathBuf},
     time::Duration,
 };
 
-use crate::{Lab, Namespace, Outcome, Process, Sandbox, eventually, sh, site::Listener};
+use crate::{Lab, Namespace, Process, Sandbox, eventually, sh, site::Listener};
 
 pub const PASSWORD: &str = "s3cret/@%41";
 
@@ -56,27 +55,6 @@ impl SlowLink {
     }
 }
 
-/// The daemon as it was first released.
-pub fn released_binary() -> PathBuf {
-    std::env::var_os("LAB_RELEASED_BINARY").expect("run `cargo xtask test`").into()
-}
-
-impl Sandbox {
-    /// Like `run`, with another version of the daemon.
-    #[track_caller]
-    pub fn run_binary(&self, binary: &Path, arguments: &str) -> Process {
-        let mut daemon =
-            self.spawn(self.program(binary).arg("run").args(arguments.split_whitespace()));
-        daemon.wait_for_log("ready");
-        daemon
-    }
-
-    /// Like `cli`, with the released version.
-    pub fn released_cli(&self, arguments: &str) -> Outcome {
-        Outcome::of(self.program(released_binary()).args(arguments.split_whitespace()), b"")
-    }
-}
-
 pub struct Host {
     pub daemon: Process,
     pub namespace: Namespace,
@@ -94,18 +72,13 @@ impl Deref for Host {
 impl Host {
     /// Starts `webN`, which filters its own link to the lab, and waits until it has joined.
     pub fn join(number: u8, options: &str) -> Self {
-        Self::join_with(&crate::binary(), number, options)
-    }
-
-    /// Like `join`, with another version of the daemon.
-    pub fn join_with(binary: &Path, number: u8, options: &str) -> Self {
         let (namespace, sandbox) = (Namespace::create(), Sandbox::default());
         namespace.plug(&format!("fleet{number}"), "eth0");
         sh(&format!("ip addr add 10.98.{number}.1/24 dev fleet{number}"));
         sandbox.write("password", format!("{PASSWORD}\r\n"));
         let daemon = namespace.enter(|| {
             sh(&format!("ip addr add 10.98.{number}.2/24 dev eth0"));
-            sandbox.run_binary(binary, &format!("--iface eth0 --offline --no-dns --fleet redis://10.98.{number}.1 --fleet-password-file password --fleet-name web{number} {options}"))
+            sandbox.run(&format!("--iface eth0 --offline --no-dns --fleet redis://10.98.{number}.1 --fleet-password-file password --fleet-name web{number} {options}"))
         });
         let host = Self { daemon, namespace, sandbox };
         eventually("joining", || host.daemon.log().contains("joined the fleet"));

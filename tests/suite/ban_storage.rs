@@ -1,6 +1,6 @@
 //! Bans and allows when the database is lost or locked, and when commands are large.
 
-use std::{fs, path::Path, thread, time::Duration};
+use std::{fs, thread, time::Duration};
 
 use aya::maps::{LpmTrie, Map, MapData, lpm_trie::Key};
 use lab::{
@@ -142,8 +142,8 @@ fn check_answers_while_commands_wait_for_the_database() {
 }
 
 /// Starts a host of the fleet whose Redis is on the loopback address.
-fn join(host: &Sandbox, binary: &Path, options: &str) -> Process {
-    let mut command = host.program(binary);
+fn join(host: &Sandbox, options: &str) -> Process {
+    let mut command = host.program(lab::binary());
     command.args("run --offline --no-dns --fleet redis://127.0.0.1".split(' '));
     command.args(options.split(' ')).env("BOT_FILTER_FLEET_PASSWORD", PASSWORD);
     let mut daemon = host.spawn(&mut command);
@@ -156,7 +156,7 @@ fn join(host: &Sandbox, binary: &Path, options: &str) -> Process {
 fn a_huge_unban_stores_little_and_says_what_the_fleet_was_not_told() {
     let lab = Lab::enter();
     let _redis = redis(&lab, "");
-    let _daemon = join(&lab, &lab::binary(), "--listen 127.0.0.1:9811");
+    let _daemon = join(&lab, "--listen 127.0.0.1:9811");
     lab.cli("ban 11.1.0.0").success();
     let outcome = Outcome::of(&mut lab.command("unban -"), &addresses(100_000));
     assert!(outcome.stderr.contains("89999 prefixes had no entry"), "{outcome:?}");
@@ -166,11 +166,13 @@ fn a_huge_unban_stores_little_and_says_what_the_fleet_was_not_told() {
     assert_eq!(rows.unwrap(), 10_001);
 }
 
-fn an_unban_outranks_a_recovered_ban(other_binary: &Path) {
+#[test]
+#[ignore = "needs root"]
+fn a_recovered_ban_never_undoes_an_unban_in_the_fleet() {
     let (lab, other) = (Lab::enter(), Sandbox::default());
     let _redis = redis(&lab, "");
-    let other_daemon = join(&other, other_binary, "--listen 127.0.0.1:9811 --fleet-name a");
-    let start = || join(&lab, &lab::binary(), "--iface web0 --persist --fleet-name b");
+    let other_daemon = join(&other, "--listen 127.0.0.1:9811 --fleet-name a");
+    let start = || join(&lab, "--iface web0 --persist --fleet-name b");
     let daemon = start();
     other.cli("ban 203.0.113.1 203.0.113.2 198.51.100.1 --note scraper").success();
     eventually("the bans arrive", || banned(&lab).len() == 3);
@@ -200,12 +202,6 @@ fn an_unban_outranks_a_recovered_ban(other_binary: &Path) {
 
 #[test]
 #[ignore = "needs root"]
-fn a_recovered_ban_never_undoes_an_unban_in_the_fleet() {
-    an_unban_outranks_a_recovered_ban(&lab::binary());
-}
-
-#[test]
-#[ignore = "needs root"]
 fn a_timed_allow_that_ends_with_the_daemon_stopped_goes_at_the_next_start() {
     let (lab, _site) = (Lab::enter(), Site::open(443));
     let daemon = lab.filter("--persist");
@@ -217,32 +213,4 @@ fn a_timed_allow_that_ends_with_the_daemon_stopped_goes_at_the_next_start() {
     eventually("the allow's time is up", || !lab.is_udp_dropped("198.51.100.1", 443));
     let _daemon = lab.filter("--persist");
     assert!(lab.is_udp_dropped("203.0.113.9", 443));
-}
-
-mod released {
-    use super::*;
-
-    fn binary() -> std::path::PathBuf {
-        std::env::var_os("LAB_RELEASED_BINARY").expect("run `cargo xtask test`").into()
-    }
-
-    #[test]
-    #[ignore = "needs root"]
-    fn a_recovered_ban_never_undoes_an_older_hosts_unban() {
-        an_unban_outranks_a_recovered_ban(&binary());
-    }
-
-    #[test]
-    #[ignore = "needs root"]
-    fn an_older_daemon_refuses_the_options_that_it_would_misread() {
-        let lab = Lab::enter();
-        let options = "run --offline --no-dns --listen 127.0.0.1:9811".split(' ');
-        let mut daemon = lab.spawn(lab.program(binary()).args(options));
-        daemon.wait_for_log("ready");
-        lab.cli("ban 203.0.113.9 --note manual").success();
-        let before = lab.json("bans");
-        lab.cli("ban 203.0.113.9 --for 10m --keep-longer").fails_with("restart it");
-        lab.cli("unban 203.0.113.9 --note fail2ban").fails_with("restart it");
-        assert_eq!(lab.json("bans"), before);
-    }
 }

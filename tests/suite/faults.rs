@@ -186,17 +186,3 @@ fn a_million_impostors_in_bounded_memory() {
         assert!(late < early + 15.0, "{early} MB grew to {late}");
     });
 }
-
-#[test]
-#[ignore = "needs root"]
-fn the_first_formats_of_the_state_folder_still_open() {
-    let lab = Lab::enter();
-    sh(&format!("cp -r {}/state-v1 {}", env!("CARGO_MANIFEST_DIR"), lab.path("state").display()));
-    let _daemon = lab.listen("--list google-common=http://127.0.0.1:1/list");
-    let entries = lab.json("bans");
-    assert_eq!(banned(&lab), ["2001:db8:99::/64", "203.0.113.9/32"]);
-    assert!(
-        entries["allows"][0]["reason"] == "office" && lab.list("google-common")["prefixes"] == 2,
-        "{entries}"
-    );
-}

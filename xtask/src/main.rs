@@ -8,7 +8,6 @@ mod fuzz;
 mod host;
 mod kernels;
 mod package;
-mod released;
 mod set_up;
 mod shell;
 mod test;

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result};
 
 use crate::{
-    ebpf, host, kernels, package, released, set_up,
+    ebpf, host, kernels, package, set_up,
     shell::{self, cargo, quick_cargo, run},
 };
 
@@ -71,26 +71,20 @@ pub fn run_all(options: &Options) -> Result<()> {
     }
     install_packages(options)?;
 
-    let (guest, kernels, release, released_binary) = thread::scope(|scope| {
+    let (guest, kernels, release) = thread::scope(|scope| {
         // Both may update apt's lists, so they share a thread.
         let downloads = scope.spawn(|| {
             let kernels = options.kernels.then(kernels::fetch).transpose()?;
             Ok((options.host.then(host::guest::build).transpose()?, kernels))
         });
         let release = crate::release_binary()?;
-        let needs_released = options.host || !options.only;
-        let released_binary = if needs_released { released::binary()? } else { None };
         let (guest, kernels) = join(downloads)?;
-        anyhow::Ok((guest, kernels, release, released_binary))
+        anyhow::Ok((guest, kernels, release))
     })?;
     let packages = package::build(&package::Options::default())?;
 
-    let inputs = host::Inputs {
-        packages: &packages.folder,
-        released_binary: released_binary.as_deref(),
-        corpus: options.corpus.as_deref(),
-        filter,
-    };
+    let inputs =
+        host::Inputs { packages: &packages.folder, corpus: options.corpus.as_deref(), filter };
     let host_result = thread::scope(|scope| {
         let checks = guest.as_ref().map(|guest| scope.spawn(|| host::test(guest, &inputs)));
         if !options.only {
@@ -104,12 +98,7 @@ pub fn run_all(options: &Options) -> Result<()> {
         eprintln!("{error:#}");
     }
     if !options.only {
-        run_cargo_tests(
-            options,
-            &release,
-            &packages.path(package::Kind::Deb),
-            released_binary.as_deref(),
-        )?;
+        run_cargo_tests(options, &release, &packages.path(package::Kind::Deb))?;
     }
     if let Some(kernels) = kernels {
         kernels::test(&kernels, &release, filter)?;
@@ -130,12 +119,7 @@ fn compile_in_background(should_lint: bool) -> Result<()> {
     run(quick_cargo("test").args(["--no-run", "--tests"]))
 }
 
-fn run_cargo_tests(
-    options: &Options,
-    binary: &Path,
-    package: &Path,
-    released_binary: Option<&Path>,
-) -> Result<()> {
+fn run_cargo_tests(options: &Options, binary: &Path, package: &Path) -> Result<()> {
     let mut tests = quick_cargo("test");
     tests.env("LAB_BINARY", binary);
     tests.env("LAB_PACKAGE", package).env("LAB_SIGNER", set_up::python_signer()?);
@@ -162,15 +146,6 @@ fn run_cargo_tests(
     } else {
         eprintln!("Skipping the tests in `corpus` modules, which need --corpus DIR");
         tests.args(["--skip", "corpus::"]);
-    }
-    if let Some(binary) = released_binary {
-        tests.env("LAB_RELEASED_BINARY", binary);
-    } else {
-        eprintln!(
-            "Skipping the tests in `released` modules, which need git's history; run `git fetch \
-             --unshallow`"
-        );
-        tests.args(["--skip", "released::"]);
     }
     run(&mut tests)
 }

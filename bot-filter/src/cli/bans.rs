@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     config::values::Period,
-    control::{Call, ChangeReport, Entries},
+    control::{Call, ChangeReport, Entries, NewEntries},
     formats::lists::read,
     policy::{
         address::{parse_prefix, prefix},
@@ -98,22 +98,14 @@ pub fn add(context: &Context, kind: Kind, addition: Addition) -> Result<()> {
     let verb = if kind == Kind::Ban { "Banned" } else { "Allowed" };
     let end = period.map_or("until removed".into(), |period| format!("for {period}"));
     let prefixes = targets.read()?;
-    let call = if keep_longer {
-        Call::AddKeepingLonger { kind, prefixes, period, note }
-    } else {
-        Call::Add { kind, prefixes, period, note }
-    };
+    let call = Call::AddEntries(NewEntries { kind, prefixes, period, note, keep_longer });
     change(context, &call, &format!("{verb} {end}"))
 }
 
 pub fn lift(context: &Context, kind: Kind, targets: &Targets, note: Option<String>) -> Result<()> {
     let done = if kind == Kind::Ban { "Bans lifted" } else { "Allows removed" };
     let prefixes = targets.read()?;
-    let call = match note {
-        Some(note) => Call::LiftWithNote { kind, prefixes, note },
-        None => Call::Lift { kind, prefixes },
-    };
-    change(context, &call, done)
+    change(context, &Call::LiftEntries { kind, prefixes, only_with_note: note }, done)
 }
 
 fn change(context: &Context, call: &Call, done: &str) -> Result<()> {

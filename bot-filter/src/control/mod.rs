@@ -32,9 +32,9 @@ use crate::{
     },
 };
 
-/// What a command asks of the daemon.
+/// What a command asks of the daemon, which refuses a call that it understands only in part.
 #[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub enum Call {
     Status,
     Stats,
@@ -43,17 +43,24 @@ pub enum Call {
     UpdateKeys,
     Reload,
     Detach,
-    Add { kind: Kind, prefixes: BTreeSet<IpNet>, period: Option<Period>, note: String },
-    Lift { kind: Kind, prefixes: BTreeSet<IpNet> },
-    // An older daemon would ignore a new field of `Add` or `Lift`, but it refuses a new call.
-    AddKeepingLonger { kind: Kind, prefixes: BTreeSet<IpNet>, period: Option<Period>, note: String },
-    LiftWithNote { kind: Kind, prefixes: BTreeSet<IpNet>, note: String },
+    AddEntries(NewEntries),
+    LiftEntries { kind: Kind, prefixes: BTreeSet<IpNet>, only_with_note: Option<String> },
     Entries { most: usize },
     Why { address: IpAddr, user_agent: Option<String> },
     Site,
     Configuration,
     StartProbes,
     FinishProbes,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NewEntries {
+    pub kind: Kind,
+    pub prefixes: BTreeSet<IpNet>,
+    pub period: Option<Period>,
+    pub note: String,
+    pub keep_longer: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -70,16 +77,11 @@ pub struct Status {
     pub fleet: Option<FleetStatus>,
     pub lists: Vec<ListStatus>,
     /// Empty unless the settings need the tables of networks.
-    #[serde(default)]
     pub networks: Vec<SourceStatus>,
-    #[serde(default)]
     pub key_directories: Vec<DirectoryStatus>,
-    #[serde(default)]
     pub rules: Vec<RuleStatus>,
     /// The requests that the rules left alone because they showed only a CDN's address.
-    #[serde(default)]
     pub rules_skipped: u64,
-    #[serde(default)]
     pub follow: Vec<FileStatus>,
     pub warnings: Vec<String>,
 }
@@ -118,9 +120,7 @@ pub struct Stats {
     pub counters: Vec<Count>,
     pub requests: Vec<RequestCount>,
     pub robots_violations: Vec<ViolationCount>,
-    #[serde(default)]
     pub rules: Vec<RuleCount>,
-    #[serde(default)]
     pub signatures: SignatureCounts,
 }
 
@@ -200,12 +200,9 @@ pub struct ChangeReport {
     pub changed: usize,
     pub skipped: Vec<Skipped>,
     /// The entries that new ones took the place of.
-    #[serde(default)]
     pub replaced: Sample,
     /// The entries that `--keep-longer` or `unban --note` left as they were.
-    #[serde(default)]
     pub kept: Sample,
-    #[serde(default)]
     pub warnings: Vec<String>,
 }
 
@@ -228,12 +225,9 @@ pub struct Explanation {
     pub entries: Vec<Entry>,
     pub undo: Option<String>,
     /// The rule that stops the address, banned it, or refused its latest request.
-    #[serde(default)]
     pub rule: Option<String>,
     /// When the records of refused requests start.
-    #[serde(default)]
     pub records_since: Option<Timestamp>,
-    #[serde(default)]
     pub warnings: Vec<String>,
 }
 
@@ -283,7 +277,6 @@ pub struct JudgementReport {
     pub category: Option<Category>,
     pub method: Option<String>,
     pub reason: String,
-    #[serde(default)]
     pub network: Option<NetworkReport>,
 }
 

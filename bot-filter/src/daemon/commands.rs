@@ -12,7 +12,7 @@ use tokio::{
 
 use super::{Daemon, memory, networks, status, supervisor::off_thread, why};
 use crate::{
-    control::{Call, Configuration, SnippetSettings},
+    control::{Call, Configuration, NewEntries, SnippetSettings},
     policy::bans::changes::Addition,
 };
 
@@ -96,18 +96,12 @@ fn answer(daemon: &Daemon, call: Call) -> Result<String> {
         Call::Reload => success(daemon.reload()?),
         Call::Detach => success(daemon.current.detach()?),
         Call::Entries { most } => success(daemon.bans.newest(most)),
-        Call::Lift { kind, prefixes } => success(daemon.bans.lift(kind, &prefixes, None)?),
-        Call::LiftWithNote { kind, prefixes, note } => {
-            success(daemon.bans.lift(kind, &prefixes, Some(&note))?)
+        Call::LiftEntries { kind, prefixes, only_with_note } => {
+            success(daemon.bans.lift(kind, &prefixes, only_with_note.as_deref())?)
         }
-        Call::Add { kind, prefixes, period, note } => {
+        Call::AddEntries(NewEntries { kind, prefixes, period, note, keep_longer }) => {
             let period = period.map(|period| period.0);
-            let addition = Addition { kind, period, note: &note, keep_longer: false };
-            success(daemon.bans.add(&prefixes, addition)?)
-        }
-        Call::AddKeepingLonger { kind, prefixes, period, note } => {
-            let period = period.map(|period| period.0);
-            let addition = Addition { kind, period, note: &note, keep_longer: true };
+            let addition = Addition { kind, period, note: &note, keep_longer };
             success(daemon.bans.add(&prefixes, addition)?)
         }
     }

@@ -36,7 +36,6 @@ pub struct InterfaceStatus {
     /// Why packets may get past the filter.
     pub error: Option<String>,
     /// What needs attention, although the filter is in force.
-    #[serde(default)]
     pub warning: Option<String>,
 }
 

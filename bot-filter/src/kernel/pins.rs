@@ -163,7 +163,7 @@ pub fn remove_all() -> Result<usize> {
 pub struct Pins {
     pub owner: Owner,
     folder: PathBuf,
-    lock: Option<File>,
+    _lock: Option<File>,
 }
 
 impl Pins {
@@ -177,17 +177,16 @@ impl Pins {
             lock = Some(lock_namespace()?);
             create_folder(&folder)?;
         }
-        Ok(Self { owner, folder, lock })
+        Ok(Self { owner, folder, _lock: lock })
     }
 
-    /// Moves an older version's pins into this folder, unless its daemon is still running.
+    /// Moves an older version's pins into this folder.
     pub fn take_unowned(&self) -> Result<()> {
         let mut unowned = entries(&namespace_folder()?);
         unowned.retain(|path| !path.is_dir());
         if unowned.is_empty() {
             return Ok(());
         }
-        let Ok(_lock) = self.lock.is_none().then(lock_namespace).transpose() else { return Ok(()) };
         create_folder(&self.folder)?;
         // The links sort after the maps. They show whose the maps are if this is cut short.
         unowned.sort();

@@ -1,13 +1,10 @@
 """A ban holds for every packet, whatever happens to the daemon."""
 
-import subprocess
 from contextlib import contextmanager
 
 import network
-from guest import CONFIG, PROJECT, Skip, ask, expect, modes, packet_counts, packet_counts_since, sh, start, wait_for
+from guest import PROJECT, ask, expect, modes, packet_counts, packet_counts_since, sh, start, wait_for
 from network import BANNED, GOOGLEBOT
-
-RELEASED = PROJECT / "released/bot-filter"
 
 
 @contextmanager
@@ -54,27 +51,6 @@ def check_a_ban_holds_through_reload_restart_sigkill_and_reinstall_in_native_mod
 
 def check_a_ban_holds_through_reload_restart_sigkill_and_reinstall_in_tc_mode():
     disturb_the_daemon("tc")
-
-
-def check_a_ban_holds_while_the_unit_takes_over_from_the_released_binary():
-    if not RELEASED.exists():
-        raise Skip("the released binary is built from git's history, which this checkout lacks")
-    network.connect()
-    CONFIG.write_text('iface = ["eth0"]')
-    released = subprocess.Popen([RELEASED, "run", "--persist"], stderr=subprocess.DEVNULL)
-    try:
-        wait_for(lambda: subprocess.run([RELEASED, "status"], capture_output=True).returncode, 0)
-        sh(f"{RELEASED} ban {BANNED}")
-        with no_banned_packet_passes():
-            released.terminate()
-            expect(released.wait(30), 0)
-            sh("systemctl start bot-filter")
-    finally:
-        released.kill()
-    expect(modes(), {"eth0": "native"})
-    # The new daemon is in charge of the program that it found.
-    sh(f"bot-filter unban {BANNED}")
-    expect(network.get(BANNED)[0], 200)
 
 
 def check_bans_are_back_after_a_reboot(has_rebooted):

@@ -1,4 +1,4 @@
-//! Bans, while their tables change, expire and pass from the release.
+//! Bans, while their tables change and expire.
 
 use std::{
     net::IpAddr,
@@ -134,37 +134,4 @@ fn each_kind_of_ban_ends_on_time_with_no_daemon() {
         );
         passes == bans.len()
     });
-}
-
-mod released {
-    use super::*;
-
-    #[test]
-    #[ignore = "needs root and the released binary"]
-    fn its_pinned_bans_and_counters_are_taken_over_with_no_gap() {
-        let lab = Lab::enter();
-        let mut command = lab.program(std::env::var("LAB_RELEASED_BINARY").unwrap());
-        let mut old = lab.spawn(command.args(["run", "--iface", "web0", "--offline", "--persist"]));
-        old.wait_for_log("ready");
-        lab.cli("ban 203.0.113.8 203.0.113.9 198.51.100.0/24 2001:db8:99::/48").success();
-        lab.cli("unban 203.0.113.8").success();
-        let _site = lab::Site::open(443);
-        assert!(lab.is_dropped("198.51.100.7", 443));
-        let counted = lab.packets("banned", "drop");
-        old.stop(Signal::SIGTERM);
-        // The pins are then all that is left of the bans.
-        std::fs::remove_file(lab.path("state/bans.sqlite")).unwrap();
-
-        let mut daemon = None;
-        let traffic = lab::Traffic { lab: &lab, permitted: "203.0.113.8", refused: "203.0.113.9" };
-        traffic.during(|| daemon = Some(lab.filter("--persist")));
-        assert!(counted > 0 && lab.packets("banned", "drop") > counted);
-        let filter = Probe::new(&lab, "program_id");
-        let sources = ["203.0.113.8", "203.0.113.9", "198.51.100.7", "2001:db8:99:1::1"];
-        let passes =
-            || sources.map(|source| filter.passes(&Frame::from(source.parse().unwrap()).bytes()));
-        assert_eq!(passes(), [true, false, false, false]);
-        lab.cli("unban 0.0.0.0/0 ::/0").success();
-        assert_eq!(passes(), [true; 4]);
-    }
 }

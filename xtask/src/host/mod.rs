@@ -27,7 +27,6 @@ const QEMU_OPTIONS: &str = "-accel tcg -smp 2 -m 1024 -nodefaults -display none 
 pub struct Inputs<'a> {
     /// The folder that holds one package of each kind.
     pub packages: &'a Path,
-    pub released_binary: Option<&'a Path>,
     pub corpus: Option<&'a Path>,
     /// Only the checks whose names hold this are run, after the one that installs the package.
     pub filter: Option<&'a str>,
@@ -73,9 +72,7 @@ fn qemu() -> Command {
 
 /// Fills the folder that the guest sees as `/project`.
 fn lay_out(project: &Path, inputs: &Inputs) -> Result<()> {
-    for folder in ["dist", "released"] {
-        fs::create_dir_all(project.join(folder))?;
-    }
+    fs::create_dir_all(project.join("dist"))?;
     run(Command::new("cp")
         .current_dir(shell::workspace())
         .args(["-r", "--parents", "docs", "tests/host"])
@@ -84,9 +81,6 @@ fn lay_out(project: &Path, inputs: &Inputs) -> Result<()> {
         .current_dir(inputs.packages)
         .args(["-c", r#"cp bot-filter-* SHA256SUMS "$0""#])
         .arg(project.join("dist")))?;
-    if let Some(binary) = inputs.released_binary {
-        fs::copy(binary, project.join("released/bot-filter"))?;
-    }
     fs::write(project.join("common-crawlers.json"), google_list(inputs.corpus)?)?;
     Ok(fs::write(project.join("filter"), inputs.filter.unwrap_or_default())?)
 }

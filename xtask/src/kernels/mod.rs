@@ -15,8 +15,8 @@ use crate::{
 };
 
 const SERIES: [&str; 2] = ["6.1", "6.12"];
-/// These guests hold neither the corpus nor the released binary.
-const TESTS: &str = "packets:: model:: attach:: interfaces:: limit:: lifetime:: bans::bans_drop bans::a_short --skip corpus:: --skip released:: --skip a_large --skip only_new";
+/// These guests do not hold the corpus.
+const TESTS: &str = "packets:: model:: attach:: interfaces:: limit:: lifetime:: bans::bans_drop bans::a_short --skip corpus:: --skip a_large --skip only_new";
 
 struct Machine {
     qemu: &'static str,
