@@ -10,10 +10,12 @@ use bot_filter_common::{
     strides::{ASK_THE_TRIE, LEAVES, NODES},
 };
 
-use crate::bans::{self, Banned};
-use crate::maps::{
-    BAN_HOSTS_V4, BAN_HOSTS_V6, BAN_RANGES_V4, BAN_RANGES_V6, BLOCKS_LARGE, BLOCKS_SMALL, FRONT,
-    Pages, TRUSTED_V4, TRUSTED_V6, in_register, loaded, setting,
+use crate::{
+    bans::{self, Banned},
+    maps::{
+        BAN_HOSTS_V4, BAN_HOSTS_V6, BAN_RANGES_V4, BAN_RANGES_V6, BLOCKS_LARGE, BLOCKS_SMALL,
+        FRONT, Pages, TRUSTED_V4, TRUSTED_V6, in_register, loaded, setting,
+    },
 };
 
 pub enum Class {

@@ -65,6 +65,11 @@ pub fn parse_address(text: &str) -> Result<IpAddr> {
     })
 }
 
+/// What one subscriber usually holds: an IPv4 address or an IPv6 /64.
+pub fn subscriber(address: IpAddr) -> IpNet {
+    IpNet::new_assert(address, if address.is_ipv4() { 32 } else { 64 }).trunc()
+}
+
 pub fn is_local(address: IpAddr) -> bool {
     match address {
         IpAddr::V4(address) => V4(address.to_bits()).is_local(),

@@ -1,67 +1,26 @@
 //! The one decision about a request. `/check` acts on it, and `why` explains it.
 
-use std::{borrow::Cow, net::IpAddr, sync::Arc, time::Duration};
+use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use crate::{
+    actions::{Action, PolicyKey, RequestPolicy},
     address::is_local,
-    catalog::{Category, Crawler},
-    client::Client,
+    bans::strikes::AutomaticBans,
+    identity::{
+        crawler::{Category, Crawler},
+        verdict::{Evidence, Judgement, Verdict},
+    },
     limits::{LimitKey, Meter},
     list::{Role, Standing},
     list_set::ListSet,
-    requests::{Action, PolicyKey, RequestPolicy, always_passes},
+    request::{Request, Seen, client::Client, open_paths::always_passes},
     robots::history::Violation,
     rules::{RuleBan, Rules},
-    signatures::SignedParts,
-    strikes::AutomaticBans,
     time::Now,
-    verdict::{Evidence, Judgement, Verdict},
 };
 
 /// Long enough for a look-up or a download to be tried again.
 pub(crate) const RETRY_WHEN_IN_DOUBT: Duration = Duration::from_secs(30);
-
-/// A request, as a web server describes it.
-///
-/// It has no `Debug`, so that its cookie cannot end up in a log.
-#[derive(Clone, Default)]
-pub struct Request<'a> {
-    pub agent: Cow<'a, [u8]>,
-    /// Ends with the web server's TCP peer.
-    pub forwarded_for: Cow<'a, str>,
-    pub host: Cow<'a, str>,
-    /// The path and the query.
-    pub target: Cow<'a, str>,
-    /// The `Sec-Fetch-Mode`, `Sec-Fetch-Site`, `Sec-Fetch-Dest` and `Sec-Purpose` headers.
-    pub fetch_mode: Cow<'a, str>,
-    pub fetch_site: Cow<'a, str>,
-    pub fetch_dest: Cow<'a, str>,
-    pub purpose: Cow<'a, str>,
-    pub referer: Cow<'a, str>,
-    pub accept: Cow<'a, [u8]>,
-    pub accept_language: Cow<'a, [u8]>,
-    /// It holds the site's own secrets, so it is never logged or stored.
-    pub cookie: Cow<'a, [u8]>,
-    /// `None` unless the request has a `Signature-Agent`.
-    pub signed: Option<Box<SignedParts>>,
-    pub seen: Seen,
-    /// The site's answer. Only a log knows it, and otherwise it is zero.
-    pub status: u16,
-    /// How long ago it was made.
-    pub age: Duration,
-}
-
-/// Where a request was seen.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Seen {
-    #[default]
-    AtCheck,
-    /// It has been answered, so only a ban can follow.
-    InLog,
-    /// `/check` has had its turn, or would have found nothing to count.
-    InLogAndAtCheck,
-    InReplay,
-}
 
 /// The operator's choices for requests.
 #[derive(Debug)]

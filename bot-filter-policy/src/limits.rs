@@ -7,9 +7,9 @@ use std::{
 };
 
 use crate::{
+    identity::verdict::Verdict,
     rules::Counters,
     time::{Bucket, Now, Rate},
-    verdict::Verdict,
 };
 
 /// Who shares a limit. Each verdict has its own, so that an impostor cannot use up a crawler's.

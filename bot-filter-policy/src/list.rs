@@ -10,14 +10,10 @@ use serde::{Deserialize, Serialize};
 use serde_with::DeserializeFromStr;
 use url::Url;
 
-use crate::{
-    address,
-    catalog::BUILT_IN_PUBLISHERS,
-    networks::{Selected, Selector},
-    prefixes::PrefixSet,
-    time::Now,
-};
+use crate::{address, networks::Selector, prefixes::PrefixSet, time::Now};
 
+/// The hosts whose lists have a copy built in.
+const BUILT_IN_PUBLISHERS: [&str; 2] = ["developers.google.com", "www.cloudflare.com"];
 pub const MAX_PREFIXES: usize = 4_000_000;
 const FRESH_FOR: SignedDuration = SignedDuration::from_hours(48);
 
@@ -187,6 +183,14 @@ pub struct Snapshot {
     /// The same moment on the clock that nobody can set, if this process made the download.
     pub fetched_uptime: Option<Duration>,
     pub validators: Validators,
+}
+
+/// What a list's selectors stand for.
+#[derive(Clone, Debug, Default)]
+pub struct Selected {
+    pub prefixes: Arc<PrefixSet>,
+    /// The selectors that match nothing.
+    pub unmatched: Vec<String>,
 }
 
 #[derive(Clone, Debug)]

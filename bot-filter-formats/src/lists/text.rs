@@ -10,8 +10,7 @@ use super::{
     rules,
     table::Table,
 };
-use crate::policy::address;
-use crate::policy::networks::Selector;
+use crate::policy::{address, networks::Selector};
 
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 /// More lines than this before the first entry are some other document.

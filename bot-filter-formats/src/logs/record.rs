@@ -13,10 +13,9 @@ use super::{
 };
 use crate::policy::{
     address::address,
-    client::Client,
-    decision::{Request, Seen},
     keyword::keyword,
     list_set::ListSet,
+    request::{Request, Seen, client::Client},
     time::Now,
 };
 

@@ -5,9 +5,10 @@ use std::{collections::BTreeSet, time::Duration};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use super::{protection, subscriber};
+use super::protection;
 use crate::{
-    ledger::{Entry, Kind, Ledger, State, ended},
+    address::subscriber,
+    bans::ledger::{Entry, Kind, Ledger, State, ended},
     list_set::ListSet,
     time::Now,
 };

@@ -1,12 +1,13 @@
 //! Decides who may be banned, and what each command, a full table or a lost database does to the ledger.
 
 pub mod changes;
+pub mod fleet;
+pub mod ledger;
 pub mod recovery;
 pub mod room;
+pub mod strikes;
 #[cfg(test)]
 mod tests;
-
-use std::net::IpAddr;
 
 use ipnet::IpNet;
 
@@ -15,11 +16,6 @@ use crate::{
     list::{Role, Standing},
     list_set::ListSet,
 };
-
-/// What one subscriber usually holds: an IPv4 address or an IPv6 /64.
-pub fn subscriber(address: IpAddr) -> IpNet {
-    IpNet::new_assert(address, if address.is_ipv4() { 32 } else { 64 }).trunc()
-}
 
 /// Why this prefix may not be banned, if it may not.
 pub fn protection(prefix: IpNet, automatic: bool, lists: &ListSet) -> Option<String> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use ipnet::IpNet;
 
 use crate::{
-    ledger::{Entry, Kind, Ledger},
+    bans::ledger::{Entry, Kind, Ledger},
     time::Now,
 };
 

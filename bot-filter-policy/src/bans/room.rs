@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use ipnet::IpNet;
 
 use crate::{
-    ledger::{Entry, Key, Kind, Ledger, State, ended},
+    bans::ledger::{Entry, Key, Kind, Ledger, State, ended},
     time::Now,
 };
 

@@ -9,8 +9,10 @@ use jiff::Timestamp;
 use super::{changes::*, recovery::recover, room::fit};
 use crate::{
     address::prefix,
-    fleet::{merge, version},
-    ledger::{Entry, Kind, Ledger},
+    bans::{
+        fleet::{merge, version},
+        ledger::{Entry, Kind, Ledger},
+    },
     time::Now,
 };
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use anyhow::{Context, Result, ensure};
 
-use super::Country;
+use super::owner::Country;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Selection {

@@ -5,7 +5,7 @@ use std::{net::IpAddr, ops::Range};
 use anyhow::{Result, ensure};
 use foldhash::HashMap;
 
-use super::{Country, Owner};
+use super::owner::{Country, Owner};
 use crate::prefixes::{Family, Span};
 
 pub const MAX_RANGES: usize = 8_000_000;

@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::{lineage, token};
 use crate::{
-    catalog::{Catalog, Crawler},
-    requests::{Action, RequestPolicy},
+    actions::{Action, RequestPolicy},
+    identity::{catalog::Catalog, crawler::Crawler},
     rules::Rule,
 };
 

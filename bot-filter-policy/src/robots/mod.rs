@@ -2,15 +2,16 @@
 
 pub mod generate;
 pub mod history;
-mod pattern;
 
 use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
-pub use pattern::{Path, Pattern};
 use serde::Serialize;
 
-use crate::catalog::{Catalog, Obedience};
+use crate::{
+    identity::{catalog::Catalog, crawler::Obedience},
+    request::path::{Path, Pattern},
+};
 
 pub const MAX_BYTES: usize = 500 << 10;
 const EVERYONE: &str = "*";
@@ -150,7 +151,7 @@ impl Robots {
     pub fn is_violated(
         &self,
         catalog: &Catalog,
-        crawler: &crate::catalog::Crawler,
+        crawler: &crate::identity::crawler::Crawler,
         path: &Path,
     ) -> bool {
         crawler.robots != Obedience::Ignores && !self.decide(catalog, &crawler.id, path).allowed

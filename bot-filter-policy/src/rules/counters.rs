@@ -8,7 +8,7 @@ use quick_cache::unsync::Cache;
 
 use super::Per;
 use crate::{
-    strikes::{Breaker, Trip},
+    bans::strikes::{Breaker, Trip},
     time::{Bucket, Now, Rate},
 };
 

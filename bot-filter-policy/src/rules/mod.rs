@@ -3,6 +3,7 @@
 //! Every matching rule applies and the strictest result wins, but `allow` stops the rules below it.
 
 mod counters;
+pub mod hints;
 mod index;
 mod outcome;
 mod recipes;
@@ -21,14 +22,17 @@ pub use rule::{Per, Rule, RuleAction};
 
 use self::{index::WordIndex, outcome::Case};
 use crate::{
-    decision::{Cause, Decision, Facts, Request, Seen},
-    hosts::HostPattern,
+    decision::{Cause, Decision, Facts},
+    identity::verdict::Evidence,
     limits::Meter,
     list::List,
     list_set::ListSet,
-    robots::{Path, Pattern},
+    request::{
+        Request, Seen,
+        hosts::HostPattern,
+        path::{Path, Pattern},
+    },
     time::Now,
-    verdict::Evidence,
 };
 
 pub const MAX_RULES: usize = 256;

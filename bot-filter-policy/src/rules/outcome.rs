@@ -10,10 +10,10 @@ use super::{
     safeguards,
 };
 use crate::{
-    client::Client,
-    decision::{Cause, Decision, Facts, RETRY_WHEN_IN_DOUBT, Request},
+    decision::{Cause, Decision, Facts, RETRY_WHEN_IN_DOUBT},
+    identity::verdict::Verdict,
+    request::{Request, client::Client},
     time::{Now, Rate},
-    verdict::Verdict,
 };
 
 /// A log line that is older than this springs no trap.
@@ -29,7 +29,7 @@ pub struct RuleBan {
 }
 
 /// The rule that made an automatic ban. Only the ban's reason stores it.
-pub fn rule_of(ban: &crate::ledger::Entry) -> Option<&str> {
+pub fn rule_of(ban: &crate::bans::ledger::Entry) -> Option<&str> {
     let rest = ban.reason.strip_prefix("rule ").filter(|_| ban.is_automatic())?;
     rest.split(':').next()
 }

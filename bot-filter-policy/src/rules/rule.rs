@@ -7,7 +7,10 @@ use ipnet::IpNet;
 use serde_with::DeserializeFromStr;
 
 use crate::{
-    bans::subscriber, hosts::HostPattern, keyword::keyword, list::Location, robots::Pattern,
+    address::subscriber,
+    keyword::keyword,
+    list::Location,
+    request::{hosts::HostPattern, path::Pattern},
     time::Rate,
 };
 

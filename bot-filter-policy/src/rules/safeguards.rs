@@ -6,12 +6,15 @@ use ipnet::IpNet;
 
 use crate::{
     address::{is_local, is_too_wide},
-    decision::{Facts, Request},
-    hosts::{self, HostPattern},
+    decision::Facts,
+    identity::verdict::Verdict,
     list::{List, ListSpec, Location, Role, Standing},
     networks::Selection,
-    requests::always_passes,
-    verdict::Verdict,
+    request::{
+        Request,
+        hosts::{self, HostPattern},
+        open_paths::always_passes,
+    },
 };
 
 pub fn is_spared(request: &Request, facts: &Facts, address: IpAddr) -> bool {

@@ -12,7 +12,11 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Deserializer, de};
 
 use super::{Per, Rule, RuleAction};
-use crate::{hosts::HostPattern, list::Location, robots::Pattern, time::Rate};
+use crate::{
+    list::Location,
+    request::{hosts::HostPattern, path::Pattern},
+    time::Rate,
+};
 
 /// With `rule-` before it, a rule's name is also its list's.
 const MAX_NAME_BYTES: usize = 56;

@@ -7,21 +7,23 @@ use std::{
 };
 
 use bot_filter_policy::{
+    actions::RequestPolicy,
     address::parse_prefix,
-    catalog::Catalog,
-    client::Client,
-    decision::{Decision, Facts, Policy, Request, decide},
+    bans::strikes::Strike,
+    decision::{Decision, Facts, Policy, decide},
+    identity::{
+        catalog::Catalog,
+        judge::Judge,
+        names::{Forward, Names},
+    },
     limits::Meter,
     list::{List, ListSpec, Origin, Role, Snapshot, Standing},
     list_set::ListSet,
-    names::{Forward, Names},
     prefixes::PrefixSet,
-    requests::RequestPolicy,
+    request::{Request, client::Client},
     robots::history::Violation,
     rules::{Rule, RuleSettings, Rules},
-    strikes::Strike,
     time::Now,
-    verdict::Judge,
 };
 use jiff::Timestamp;
 

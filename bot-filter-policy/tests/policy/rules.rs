@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use bot_filter_policy::{
-    decision::{Decision, Policy, Request, Seen},
+    decision::{Decision, Policy},
     limits::{Limits, Preview},
     list::Role,
     list_set::ListSet,
+    request::{Request, Seen},
     rules::Recipe,
 };
 use strum::VariantArray;

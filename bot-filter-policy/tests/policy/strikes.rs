@@ -2,8 +2,10 @@ use std::{num::NonZeroU32, time::Duration};
 
 use bot_filter_policy::{
     address::parse_prefix,
+    bans::strikes::{
+        AutomaticBans, Breaker, Strike, Strikes, Trip, claimed_crawler, denies_known_good,
+    },
     limits::Limits,
-    strikes::{AutomaticBans, Breaker, Strike, Strikes, Trip, claimed_crawler, denies_known_good},
 };
 
 use crate::fixtures::{

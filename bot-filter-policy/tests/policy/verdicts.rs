@@ -1,14 +1,17 @@
 use std::time::Duration;
 
 use bot_filter_policy::{
+    identity::{
+        judge::Judge,
+        names::{Forward, Names},
+        verdict::{
+            Evidence, Judgement,
+            Verdict::{Exempt, Impostor, Unknown, Verified},
+        },
+    },
     list::{List, Role},
     list_set::ListSet,
-    names::{Forward, Names},
     time::Now,
-    verdict::{
-        Evidence, Judge, Judgement,
-        Verdict::{Exempt, Impostor, Unknown, Verified},
-    },
 };
 
 use crate::fixtures::{

@@ -16,8 +16,10 @@ use crate::{
     formats::lists::read,
     policy::{
         address::{parse_prefix, prefix},
-        bans::changes::Sample,
-        ledger::{Entry, Kind},
+        bans::{
+            changes::Sample,
+            ledger::{Entry, Kind},
+        },
     },
 };
 

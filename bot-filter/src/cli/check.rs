@@ -20,9 +20,11 @@ use crate::{
     formats::text::excerpt,
     policy::{
         address::{address, parse_address},
-        catalog::Crawler,
+        identity::{
+            crawler::Crawler,
+            verdict::{Evidence, Verdict},
+        },
         list::Role,
-        verdict::{Evidence, Verdict},
     },
     system::clock,
     terminal::text::printable,

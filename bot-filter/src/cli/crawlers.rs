@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::{Context, output::table};
-use crate::policy::catalog::Crawler;
+use crate::policy::identity::crawler::Crawler;
 
 #[derive(Serialize)]
 struct Report {

@@ -15,7 +15,7 @@ use crate::{
     key_directories::{self, DirectoryStatus},
     lists::{self, Cache},
     networks::{self, Source, SourceStatus},
-    policy::signatures::agents::WELL_KNOWN_PATH,
+    policy::identity::agents::WELL_KNOWN_PATH,
 };
 
 /// The keys of the flags that name a list or a table.

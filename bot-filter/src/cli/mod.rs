@@ -37,7 +37,7 @@ use crate::{
     },
     control::{Call, ControlClient},
     daemon, kernel,
-    policy::{ledger::Kind, rules::Recipe},
+    policy::{bans::ledger::Kind, rules::Recipe},
     terminal::logging,
 };
 

@@ -17,7 +17,8 @@ use crate::{
     formats::page_rules::{MAX_PDF_BYTES, PageRules, Permissions},
     lists::download,
     policy::{
-        catalog::{Catalog, Obedience},
+        identity::{catalog::Catalog, crawler::Obedience},
+        request::path,
         robots::{self, Decision, Robots},
     },
 };
@@ -106,14 +107,14 @@ fn fetch(source: &str, max_bytes: usize) -> Result<(StatusCode, Vec<String>, Vec
 }
 
 /// Encodes the URL as a crawler would before asking for it.
-fn path(text: &str) -> Result<robots::Path<'static>> {
+fn path(text: &str) -> Result<path::Path<'static>> {
     let whole = match text.split('/').next().unwrap_or_default() {
         start if start.ends_with(':') => text.into(),
         start if start.contains('.') && text.contains('/') => format!("http://{text}"),
         _ => format!("http://site/{}", text.strip_prefix('/').unwrap_or(text)),
     };
     let url = Url::parse(&whole).with_context(|| format!("{text:?} is not a URL or a path"))?;
-    Ok(robots::Path::new(&url[Position::BeforePath..Position::AfterQuery]).into_owned())
+    Ok(path::Path::new(&url[Position::BeforePath..Position::AfterQuery]).into_owned())
 }
 
 fn read_robots(source: &str, warnings: &mut Vec<String>) -> Result<(Robots, bool)> {

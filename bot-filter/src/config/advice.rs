@@ -12,7 +12,7 @@ use ipnet::IpNet;
 use super::{Settings, origins};
 use crate::policy::{
     address::{is_too_wide, local_prefixes},
-    catalog::{MAIN_LIST, META_LIST},
+    identity::catalog::{MAIN_LIST, META_LIST},
     list::{List, ListSpec, Role, Standing},
     networks::Selection,
     packets::Unverified,

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{
     lists::download::key_file,
-    policy::{catalog::Catalog, list::Location},
+    policy::{identity::catalog::Catalog, list::Location},
 };
 
 /// A mistake in one of the operator's own files is an error, as it is in a list.

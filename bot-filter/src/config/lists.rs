@@ -10,7 +10,7 @@ use super::{
     values::{NamedSource, is_name},
 };
 use crate::policy::{
-    catalog::{Catalog, MAIN_LIST},
+    identity::catalog::{Catalog, MAIN_LIST},
     list::{Format, ListSpec, Location, Role, Standing},
     networks::Selection,
     packets::Unverified,
@@ -70,7 +70,7 @@ pub fn specs(options: &Options, catalog: &Catalog) -> Result<Vec<Arc<ListSpec>>>
 }
 
 fn from_catalog(options: &Options, catalog: &Catalog) -> Vec<ListSpec> {
-    let spec = |(name, entry): (&String, &crate::policy::catalog::ListEntry)| {
+    let spec = |(name, entry): (&String, &crate::policy::identity::catalog::ListEntry)| {
         let role = if entry.cdn == Some(true) { Role::Cdn } else { Role::Crawler };
         let verified = match options.unverified {
             _ if options.verified.is_some() || role == Role::Cdn => false,

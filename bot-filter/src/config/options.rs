@@ -12,17 +12,17 @@ use serde::Deserialize;
 use super::values::{
     Account, LogFormat, NameServer, NamedSource, Period, PolicyFlag, RobotsFile, keywords,
 };
-use crate::policy::{
-    catalog::{Category, Entries},
-    hosts::HostPattern,
-    list::Location,
-    packets::{Attach, MarkMask, Ports, Unverified},
-    requests::Action,
-    rules::{Recipe, Rule},
-};
 use crate::{
     formats::logs::{FieldKey, FormatName},
     http::Endpoint,
+    policy::{
+        actions::Action,
+        identity::{catalog::Entries, crawler::Category},
+        list::Location,
+        packets::{Attach, MarkMask, Ports, Unverified},
+        request::hosts::HostPattern,
+        rules::{Recipe, Rule},
+    },
 };
 
 pub const PACKETS: &str = "Packets";

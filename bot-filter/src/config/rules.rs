@@ -9,7 +9,7 @@ use crate::{
     formats::logs::Part,
     policy::{
         address::local_prefixes,
-        catalog::Catalog,
+        identity::catalog::Catalog,
         list::{Format, ListSpec, Location, Role, Standing},
         networks::Selection,
         rules::{Per, Rule, RuleAction, RuleSettings, Rules},

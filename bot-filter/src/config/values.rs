@@ -7,9 +7,9 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use serde_with::DeserializeFromStr;
 
 use crate::policy::{
+    actions::Action,
     keyword::{Keyword, keyword},
     list::Location,
-    requests::Action,
 };
 
 /// Reads a keyword on the command line, and lists the choices in the help.

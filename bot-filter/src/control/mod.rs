@@ -22,13 +22,17 @@ use crate::{
     logs::FileStatus,
     networks::SourceStatus,
     policy::{
-        bans::changes::Sample,
-        catalog::Category,
-        ledger::{Entry, Kind},
+        bans::{
+            changes::Sample,
+            ledger::{Entry, Kind},
+        },
+        identity::{
+            crawler::Category,
+            verdict::{Judgement, Verdict},
+        },
         list::{List, Origin, Role, Standing},
         networks::Owner,
         packets::Unverified,
-        verdict::{Judgement, Verdict},
     },
 };
 

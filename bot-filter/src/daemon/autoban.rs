@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     policy::{
-        strikes::{
+        bans::strikes::{
             AutomaticBans, Breaker, KNOWN_GOOD, MAX_LIST_AGE_FOR_A_BAN, Strike, Trip,
             denies_known_good,
         },

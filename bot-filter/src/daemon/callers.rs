@@ -13,8 +13,8 @@ use nix::unistd::User;
 
 use crate::{
     policy::{
-        callers::{Caller, TrustedCallers},
         limits::Limits,
+        request::callers::{Caller, TrustedCallers},
         time::Now,
     },
     system::sync::locked,

@@ -16,7 +16,7 @@ use super::bans::Bans;
 use crate::{
     control::FleetStatus,
     fleet::{BatchSize, Connection, Cursor, Server},
-    policy::{
+    policy::bans::{
         fleet::is_worth_offering,
         ledger::{Entry, Key, Kind},
     },

@@ -19,7 +19,7 @@ use crate::{
     config::Settings,
     formats::logs::{Part, Record},
     logs::{FileStatus, Follower, KnownClaims},
-    policy::{decision::Seen, time::Now, verdict::Evidence},
+    policy::{identity::verdict::Evidence, request::Seen, time::Now},
     system::{clock, sync::locked},
 };
 

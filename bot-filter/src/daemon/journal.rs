@@ -15,11 +15,14 @@ use crate::{
     control::RequestCount,
     formats::text::excerpt,
     policy::{
-        catalog::Crawler,
-        decision::{Decision, Facts, Request, Seen},
+        decision::{Decision, Facts},
+        identity::{
+            crawler::Crawler,
+            verdict::{Judgement, Verdict},
+        },
         keyword::keyword,
+        request::{Request, Seen},
         time::{Bucket, Now, Rate},
-        verdict::{Judgement, Verdict},
     },
     system::sync::locked,
 };

@@ -13,8 +13,11 @@ use crate::{
     config::Settings,
     key_directories::{self, DirectoryStatus},
     policy::{
+        identity::{
+            failure::Failure,
+            signatures::{Candidate, Directory, MIN_REFETCH_INTERVAL, keys::Key},
+        },
         list::Location,
-        signatures::{Candidate, Directory, Failure, MIN_REFETCH_INTERVAL, keys::Key},
         time::Now,
     },
     system::{clock, sync::locked},

@@ -13,8 +13,9 @@ use super::{Daemon, status, supervisor::off_thread};
 use crate::{
     control::{Stats, Status},
     http::Monitor,
-    policy::{
-        catalog::{Catalog, Category, Crawler},
+    policy::identity::{
+        catalog::Catalog,
+        crawler::{Category, Crawler},
         verdict::Verdict,
     },
     terminal::{logging, text::printable},

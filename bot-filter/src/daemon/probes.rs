@@ -12,7 +12,7 @@ use arc_swap::ArcSwapOption;
 
 use crate::{
     control::probes::{PROBE_HEADERS, ProbeKind, SeenProbe},
-    policy::decision::Request,
+    policy::request::Request,
     system::sync::locked,
 };
 

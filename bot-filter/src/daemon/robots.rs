@@ -23,8 +23,8 @@ use crate::{
     control::ViolationCount,
     lists::download::file_up_to,
     policy::{
-        catalog::{Catalog, Crawler},
-        decision::Request,
+        identity::{catalog::Catalog, crawler::Crawler},
+        request::{Request, path},
         robots::{
             self, Robots,
             history::{History, Version, Violation},
@@ -93,7 +93,7 @@ impl Watch {
             host.source.host.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(name))
         });
         let host = own.or_else(|| hosts.iter().find(|host| host.source.host.is_none()))?;
-        let path = robots::Path::new(&request.target);
+        let path = path::Path::new(&request.target);
         host.history.violation(|robots| robots.is_violated(catalog, crawler, &path), now)
     }
 

@@ -21,11 +21,11 @@ use super::{
 use crate::{
     control::RuleCount,
     policy::{
+        bans::strikes::Strike,
         decision::Facts,
+        identity::verdict::Verdict,
         rules::{Per, Rule, RuleAction, RuleBan},
-        strikes::Strike,
         time::Now,
-        verdict::Verdict,
     },
     system::sync::locked,
 };

@@ -15,8 +15,11 @@ use crate::{
     control::SignatureCounts,
     formats::text::excerpt,
     policy::{
-        decision::Request,
-        signatures::{self, Candidate, Failure, Proof, SignedParts, budget::Budget, input},
+        identity::{
+            failure::Failure,
+            signatures::{self, Candidate, Proof, budget::Budget, input},
+        },
+        request::{Request, SignedParts},
         time::Now,
     },
     system::{clock, sync::locked},

@@ -8,7 +8,7 @@ use crate::{
     control::{ListStatus, RuleCount, RuleStatus, Stats, Status},
     kernel::interface,
     networks::{self, Source},
-    policy::{rules::Rule, strikes::Trip},
+    policy::{bans::strikes::Trip, rules::Rule},
     system::{clock, sync::locked},
     terminal::logging,
 };

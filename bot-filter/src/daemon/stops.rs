@@ -3,9 +3,9 @@
 use crate::{
     http::{Stop, StopKind},
     policy::{
+        actions::{Action, PolicyKey},
         decision::{Cause, Decision},
-        requests::{Action, PolicyKey},
-        verdict::{Judgement, Verdict},
+        identity::verdict::{Judgement, Verdict},
     },
 };
 

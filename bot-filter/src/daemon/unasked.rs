@@ -14,12 +14,10 @@ use super::view::View;
 use crate::{
     formats::{logs::Record, text::excerpt},
     policy::{
-        asked::AskedRequests,
-        catalog::Crawler,
-        decision::Seen,
-        hints::{HINT_LIFETIME, Hint},
-        hosts,
+        identity::crawler::Crawler,
         list::ListSpec,
+        request::{Seen, asked::AskedRequests, hosts},
+        rules::hints::{HINT_LIFETIME, Hint},
         time::Now,
     },
     system::sync::locked,

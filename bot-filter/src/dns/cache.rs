@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::policy::names::{Forward, Names};
+use crate::policy::identity::names::{Forward, Names};
 
 const MAX_ADDRESSES: usize = 50_000;
 const MAX_TTL: Duration = Duration::from_hours(24);

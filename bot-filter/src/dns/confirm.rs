@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use hickory_resolver::proto::rr::{RData, RecordType};
 
 use super::{MAX_MATCHING_NAMES, client::Client};
-use crate::policy::{
+use crate::policy::identity::{
     catalog::Catalog,
     names::{Forward, Names},
 };

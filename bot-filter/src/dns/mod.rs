@@ -22,7 +22,10 @@ use tokio::task::AbortHandle;
 
 use self::{cache::Cache, client::Client, in_flight::InFlight};
 use crate::{
-    policy::{catalog::Catalog, names::Names, strikes::KNOWN_GOOD},
+    policy::{
+        bans::strikes::KNOWN_GOOD,
+        identity::{catalog::Catalog, names::Names},
+    },
     system::sync::locked,
 };
 
@@ -166,7 +169,7 @@ mod tests {
     use tokio::net::UdpSocket;
 
     use super::*;
-    use crate::policy::catalog::Entries;
+    use crate::policy::identity::catalog::Entries;
 
     const NXDOMAIN: u8 = 3;
     const REFUSED: u8 = 5;

@@ -19,12 +19,10 @@ use crate::{
     lists::{self, Cache},
     networks::{self, Source},
     policy::{
-        catalog::{Catalog, Crawler},
+        identity::{catalog::Catalog, crawler::Crawler, names::Names, verdict::Judgement},
         list::{List, ListSpec, Role, Standing},
-        names::Names,
         networks::Networks,
         time::Now,
-        verdict::Judgement,
     },
 };
 

@@ -6,11 +6,15 @@ use crate::{
     config::Settings,
     dns::Resolver,
     policy::{
-        catalog::{Catalog, Crawler},
+        identity::{
+            catalog::Catalog,
+            crawler::Crawler,
+            judge::Judge,
+            verdict::{Evidence, Judgement},
+        },
         list::List,
         list_set::ListSet,
         time::Now,
-        verdict::{Evidence, Judge, Judgement},
     },
 };
 

@@ -11,7 +11,7 @@ use redis::{AsyncConnectionConfig, Script, aio::MultiplexedConnection};
 pub use server::Server;
 use tracing::warn;
 
-use crate::policy::{
+use crate::policy::bans::{
     fleet::{shared_until, version},
     ledger::Entry,
 };

@@ -9,15 +9,15 @@ use crate::{
     },
     lists::{self, Cache},
     policy::{
-        catalog::Catalog,
-        client::Client,
-        decision::Request,
+        identity::{
+            catalog::Catalog,
+            signatures::{self, keys::KeySet},
+        },
         list::{Format, ListSpec, Role, Standing},
         list_set::ListSet,
         prefixes::PrefixSet,
-        requests::always_passes,
-        robots::{Path, Robots},
-        signatures::{self, SignedParts, keys::KeySet},
+        request::{Request, SignedParts, client::Client, open_paths::always_passes, path::Path},
+        robots::Robots,
     },
 };
 

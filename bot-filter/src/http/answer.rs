@@ -4,7 +4,10 @@ use std::{sync::Arc, time::Duration};
 
 use hyper::StatusCode;
 
-use crate::policy::{catalog::Crawler, hints::Hint, verdict::Verdict};
+use crate::policy::{
+    identity::{crawler::Crawler, verdict::Verdict},
+    rules::hints::Hint,
+};
 
 /// Every snippet delivers a body of this size. HAProxy's must fit one buffer with its headers.
 pub const MAX_PAGE_BYTES: usize = 8 << 10;

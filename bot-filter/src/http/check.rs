@@ -7,7 +7,7 @@ use hyper::{
 };
 
 use super::{Answer, Gate, plain};
-use crate::policy::{callers::Caller, forwarded};
+use crate::policy::request::{callers::Caller, forwarded};
 
 /// nginx's `auth_request` cannot read a body, so an answer at this path also has it in a header.
 pub const PAGE_IN_A_HEADER: &str = "/check/page-in-a-header";

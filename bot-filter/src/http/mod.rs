@@ -30,7 +30,7 @@ use tokio::{
 
 use crate::{
     kernel::{self, interface},
-    policy::{callers::Caller, decision::Request},
+    policy::request::{Request, callers::Caller},
     system::sockets,
 };
 

@@ -14,7 +14,7 @@ use spop::{
 use tokio_util::codec::Framed;
 
 use super::{Activity, Answer, Gate, IDLE_TIMEOUT, Stream};
-use crate::policy::{
+use crate::policy::request::{
     callers::Caller,
     forwarded::{self, CLIENT_HEADERS},
 };

@@ -16,8 +16,8 @@ use super::{
     maps::{BAN_FRONT, BAN_HOSTS, BAN_RANGES, Maps, Tries},
 };
 use crate::policy::{
-    bans::subscriber,
-    ledger::{Entry, Kind, Ledger, State},
+    address::subscriber,
+    bans::ledger::{Entry, Kind, Ledger, State},
 };
 
 const FOR_EVER: u64 = u64::MAX;

@@ -16,11 +16,11 @@ use crate::{
     config::Settings,
     lists::download,
     policy::{
-        list::Location,
-        signatures::{
+        identity::signatures::{
             Directory,
             keys::{KeySet, MAX_DIRECTORY_BYTES},
         },
+        list::Location,
     },
     system::files,
 };

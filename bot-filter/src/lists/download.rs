@@ -9,8 +9,8 @@ use url::Url;
 use crate::{
     formats::lists::MAX_BYTES,
     policy::{
+        identity::signatures::keys::{KeySet, MAX_DIRECTORY_BYTES},
         list::Validators,
-        signatures::keys::{KeySet, MAX_DIRECTORY_BYTES},
     },
 };
 

@@ -15,7 +15,7 @@ use tracing::warn;
 use crate::{
     formats::lists::{Source, read, read_source},
     policy::{
-        catalog,
+        identity::catalog,
         list::{List, ListSpec, Location, Origin, Role, Snapshot, Validators, check_total},
         prefixes::PrefixSet,
     },

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::policy::catalog::{Catalog, Crawler};
+use crate::policy::identity::{catalog::Catalog, crawler::Crawler};
 
 const MAX_AGENTS: usize = 8192;
 const MAX_AGENT_BYTES: usize = 400;

@@ -10,10 +10,9 @@ use crate::{
     formats::logs::{self, Reader, Record, Unreadable},
     logs::{Claims, KnownClaims},
     policy::{
-        catalog::Catalog,
-        client::Client,
+        identity::{catalog::Catalog, judge::Judge, verdict::Evidence},
         networks::{Networks, Owner},
-        verdict::{Evidence, Judge},
+        request::client::Client,
     },
 };
 

@@ -15,9 +15,11 @@ use super::batch::Request;
 use crate::{
     formats::logs::Part,
     policy::{
-        catalog::Category,
+        identity::{
+            crawler::Category,
+            verdict::{Judgement, Verdict},
+        },
         networks::Country,
-        verdict::{Judgement, Verdict},
     },
     terminal::text,
 };

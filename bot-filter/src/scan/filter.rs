@@ -8,8 +8,8 @@ use jiff::{SignedDuration, Timestamp, civil, tz::Offset};
 use crate::{
     formats::logs::{Part, Record},
     policy::{
-        catalog::{Catalog, Crawler},
-        hosts::HostPattern,
+        identity::{catalog::Catalog, crawler::Crawler},
+        request::hosts::HostPattern,
     },
 };
 

@@ -7,7 +7,7 @@ use super::{
     tally::Incident,
     words::{count, counted, percent, share, shortened},
 };
-use crate::policy::verdict::Verdict;
+use crate::policy::identity::verdict::Verdict;
 
 /// Below this, one person's visit can be most of a log.
 const MIN_HEAVY_REQUESTS: u64 = 100;

@@ -42,11 +42,15 @@ use crate::{
     evidence::standalone::Standalone,
     formats::logs::Part,
     policy::{
+        identity::{
+            judge::Judge,
+            verdict::{Evidence, Judgement, Verdict},
+        },
         list::{List, Role, Standing},
         list_set::ListSet,
-        robots::{self, Robots},
+        request::path::Path,
+        robots::Robots,
         time::Now,
-        verdict::{Evidence, Judge, Judgement, Verdict},
     },
     system::clock,
 };
@@ -227,7 +231,7 @@ impl<'n> Scan<'_, 'n> {
             (&self.job.robots, judgement.verdict, &judgement.crawler)
         {
             let target = String::from_utf8_lossy(&request.record.target);
-            let path = robots::Path::new(&target);
+            let path = Path::new(&target);
             breaks_robots = robots.is_violated(&self.settings.catalog, crawler, &path);
             if breaks_robots {
                 self.tally.crawlers.add_violation(crawler, &request.record);

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     control::NetworkReport,
-    policy::{networks::Networks, verdict::Verdict},
+    policy::{identity::verdict::Verdict, networks::Networks},
 };
 
 const NOTE: &str = "Old lines are judged by today's lists and DNS: an address that a crawler has \

@@ -7,7 +7,7 @@ use super::{
     tally::{CrawlerRow, Extent, Load},
     words::{count, counted, share, size},
 };
-use crate::{control::NetworkReport, policy::verdict::Verdict, terminal::table::or_dash};
+use crate::{control::NetworkReport, policy::identity::verdict::Verdict, terminal::table::or_dash};
 
 /// The kinds of traffic, in the order in which they are shown.
 pub const KINDS: [(Verdict, &str); 5] = [

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::{NO_CLAIM, batch::Batch, export::Export, replay::Replay};
-use crate::policy::{list_set::ListSet, verdict::Judgement};
+use crate::policy::{identity::verdict::Judgement, list_set::ListSet};
 
 pub struct JudgedClaim {
     pub judgement: Judgement,

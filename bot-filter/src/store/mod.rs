@@ -12,7 +12,7 @@ use tracing::warn;
 
 use crate::{
     policy::{
-        ledger::{Entry, Key},
+        bans::ledger::{Entry, Key},
         time::Now,
     },
     system::files,
@@ -187,7 +187,7 @@ impl std::fmt::Display for NewerSchema {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{policy::ledger::Kind, system::clock};
+    use crate::{policy::bans::ledger::Kind, system::clock};
 
     #[test]
     fn a_commit_syncs_the_folder_too() {

@@ -36,12 +36,15 @@ fn a_key_file_that_could_verify_nothing_is_refused() {
 
 mod corpus {
     use bot_filter_policy::{
-        catalog::Catalog,
-        decision::Request,
-        signatures::{
-            self, Failure, SignedParts, input,
-            keys::{Key, KeySet},
+        identity::{
+            catalog::Catalog,
+            failure::Failure,
+            signatures::{
+                self, input,
+                keys::{Key, KeySet},
+            },
         },
+        request::{Request, SignedParts},
         time::Now,
     };
     use serde_json::{Value, json};

@@ -3,17 +3,18 @@
 use std::{collections::HashMap, net::IpAddr, num::NonZeroU32, sync::Arc, time::Duration};
 
 use bot_filter_policy::{
+    bans::{
+        ledger::{Entry, Kind, Ledger},
+        strikes::{
+            AutomaticBans, Breaker, KNOWN_GOOD, MAX_LIST_AGE_FOR_A_BAN, Strike, Strikes, automatic,
+            denies_known_good,
+        },
+    },
     decision::{Decision, Policy},
-    ledger::{Entry, Kind, Ledger},
+    identity::{judge::MAX_LIST_AGE_FOR_A_MISS, names::Names, verdict::Evidence},
     limits::Limits,
     list::{List, Origin, Role},
     list_set::ListSet,
-    names::Names,
-    strikes::{
-        AutomaticBans, Breaker, KNOWN_GOOD, MAX_LIST_AGE_FOR_A_BAN, Strike, Strikes, automatic,
-        denies_known_good,
-    },
-    verdict::{Evidence, MAX_LIST_AGE_FOR_A_MISS},
 };
 
 use super::world::{ALLOWED, BANNED_RANGE, Sender, World};

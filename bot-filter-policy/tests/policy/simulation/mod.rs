@@ -8,7 +8,7 @@ mod world;
 
 use bot_filter_policy::{
     decision::{Cause, Decision},
-    verdict::MAX_LIST_AGE_FOR_A_MISS,
+    identity::judge::MAX_LIST_AGE_FOR_A_MISS,
 };
 use host::{Flaw, Host};
 use world::{Kind, Sender, World};

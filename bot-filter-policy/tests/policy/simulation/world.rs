@@ -8,7 +8,9 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use bot_filter_policy::{names::Names, prefixes::PrefixSet, strikes::KNOWN_GOOD, time::Now};
+use bot_filter_policy::{
+    bans::strikes::KNOWN_GOOD, identity::names::Names, prefixes::PrefixSet, time::Now,
+};
 use fastrand::Rng;
 use jiff::SignedDuration;
 

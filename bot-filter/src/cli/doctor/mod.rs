@@ -16,11 +16,10 @@ use crate::{
     kernel::interface,
     lists::{self, Cache},
     policy::{
-        catalog::MAIN_LIST,
+        bans::strikes::{KNOWN_GOOD, denies_known_good},
+        identity::{catalog::MAIN_LIST, names::Names},
         keyword::keyword,
         list::Role,
-        names::Names,
-        strikes::{KNOWN_GOOD, denies_known_good},
     },
     terminal::text::printable,
 };

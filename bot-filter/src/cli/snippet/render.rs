@@ -8,7 +8,7 @@ use anyhow::{Result, bail, ensure};
 use super::{Program, files};
 use crate::{
     http::{Endpoint, PAGE_IN_A_HEADER, STOP_HEADERS, VERDICT_HEADERS, spoe_variable},
-    policy::{forwarded::CLIENT_HEADERS, hints::HINT_LIFETIME},
+    policy::{request::forwarded::CLIENT_HEADERS, rules::hints::HINT_LIFETIME},
 };
 
 /// A line of a template that holds one of these is repeated for each header of its table.

@@ -20,10 +20,10 @@ use crate::{
     kernel::{BanMaps, PinnedAllows},
     policy::{
         bans::{
+            ledger::{Entry, Key, Kind, Ledger, State},
             recovery::{Pinned, recover},
             room::fit,
         },
-        ledger::{Entry, Key, Kind, Ledger, State},
         prefixes::PrefixSet,
     },
     store::{self, Store},

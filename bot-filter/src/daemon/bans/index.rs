@@ -18,7 +18,7 @@ use arc_swap::ArcSwap;
 use ipnet::IpNet;
 
 use crate::policy::{
-    ledger::{Kind, Ledger, State},
+    bans::ledger::{Kind, Ledger, State},
     time::Now,
 };
 
@@ -92,7 +92,7 @@ impl BanIndex {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{policy::ledger::Entry, system::clock};
+    use crate::{policy::bans::ledger::Entry, system::clock};
 
     #[test]
     fn it_agrees_with_the_ledger_through_random_changes() {

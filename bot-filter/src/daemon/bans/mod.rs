@@ -21,15 +21,16 @@ pub use crate::policy::bans::changes::undo;
 use crate::{
     control::{BanStatus, ChangeReport, Entries, Skipped},
     policy::{
+        address::subscriber,
         bans::{
             changes::{Addition, MAX_UNKNOWN_LIFTS, Plan, lift, lift_with_note},
-            protection, subscriber,
+            fleet::merge,
+            ledger::{Entry, Kind, Ledger, State},
+            protection,
+            strikes::{AutomaticBans, Strike, Strikes, Trip, automatic},
         },
-        fleet::merge,
-        ledger::{Entry, Kind, Ledger, State},
         list_set::ListSet,
         rules::RuleBan,
-        strikes::{AutomaticBans, Strike, Strikes, Trip, automatic},
         time::Now,
     },
     system::{clock, sync::locked},

@@ -11,15 +11,20 @@ use super::{Daemon, journal::Record, view::View};
 use crate::{
     control::{Explanation, JudgementReport, NetworkReport},
     policy::{
-        catalog::Crawler,
-        decision::{Cause, Decision, Request},
-        ledger::{Entry, Kind},
+        actions::{Action, PolicyKey},
+        bans::{
+            ledger::{Entry, Kind},
+            strikes::claimed_crawler,
+        },
+        decision::{Cause, Decision},
+        identity::{
+            crawler::Crawler,
+            verdict::{Judgement, Verdict},
+        },
         list::{Role, Standing},
         packets::Unverified,
-        requests::{Action, PolicyKey},
+        request::Request,
         rules::rule_of,
-        strikes::claimed_crawler,
-        verdict::{Judgement, Verdict},
     },
     system::clock,
 };

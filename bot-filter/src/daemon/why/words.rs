@@ -8,9 +8,9 @@ use crate::{
     control::JudgementReport,
     daemon::journal::{Journal, Record},
     policy::{
+        actions::Action,
+        bans::ledger::{self, Entry},
         decision::{Cause, Decision},
-        ledger::{self, Entry},
-        requests::Action,
         time::Now,
     },
 };

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp, ToSpan};
 use maud::{Markup, html};
 
 use crate::{
-    policy::verdict::Verdict,
+    policy::identity::verdict::Verdict,
     scan::{
         report::Report,
         sections::kinds,

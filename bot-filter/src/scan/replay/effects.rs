@@ -9,9 +9,9 @@ use serde::Serialize;
 use crate::{
     formats::text::excerpt,
     policy::{
+        identity::verdict::{Judgement, Verdict},
         keyword::keyword,
         rules::{Rule, RuleAction},
-        verdict::{Judgement, Verdict},
     },
     scan::{
         batch::Request,

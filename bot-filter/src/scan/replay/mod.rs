@@ -17,16 +17,19 @@ use crate::{
     config::Settings,
     policy::{
         address::is_local,
-        decision::{Cause, Decision, Facts, Seen, decide},
-        ledger::{Entry, Kind},
+        bans::{
+            ledger::{Entry, Kind},
+            strikes::{Breaker, Strike, Strikes, automatic},
+        },
+        decision::{Cause, Decision, Facts, decide},
+        identity::verdict::Judgement,
         limits::{Limits, Meter},
         list::Standing,
         list_set::ListSet,
+        request::Seen,
         robots::history::Violation,
         rules::{Per, rule_of},
-        strikes::{Breaker, Strike, Strikes, automatic},
         time::Now,
-        verdict::Judgement,
     },
 };
 

@@ -13,8 +13,8 @@ use super::{
 };
 use crate::{
     formats::logs::Record,
-    policy::{
-        catalog::{Category, Crawler},
+    policy::identity::{
+        crawler::{Category, Crawler},
         verdict::{Judgement, Verdict},
     },
 };

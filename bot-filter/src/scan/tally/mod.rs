@@ -18,8 +18,8 @@ use strum::VariantArray;
 pub use timeline::{Period, Timeline};
 
 use super::batch::Request;
-use crate::policy::{
-    catalog::Crawler,
+use crate::policy::identity::{
+    crawler::Crawler,
     verdict::{Evidence, Judgement, Verdict},
 };
 

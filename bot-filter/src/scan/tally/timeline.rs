@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::ByVerdict;
-use crate::policy::verdict::Verdict;
+use crate::policy::identity::verdict::Verdict;
 
 const MAX_PERIODS: usize = 120;
 /// Each divides the next, so periods merge exactly.

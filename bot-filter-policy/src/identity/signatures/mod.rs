@@ -3,7 +3,6 @@
 //! [`input`] reads the headers, [`base`] rebuilds the text that was signed, [`keys`] checks it,
 //! and [`budget`] bounds the time that all this may take.
 
-pub mod agents;
 mod base;
 pub mod budget;
 pub mod input;
@@ -14,65 +13,23 @@ mod tests;
 use std::{sync::Arc, time::Duration};
 
 use self::{
-    agents::{Agent, Agents},
     input::Signature,
     keys::{Key, KeySet},
 };
 use crate::{
-    catalog::Crawler,
-    decision::Request,
-    hosts::{self, HostPattern},
-    keyword::keyword,
+    identity::{
+        agents::{Agent, Agents},
+        crawler::Crawler,
+        failure::Failure,
+        verdict::{Evidence, Judgement, Verdict},
+    },
     list::Location,
+    request::{
+        Request,
+        hosts::{self, HostPattern},
+    },
     time::Now,
-    verdict::{Evidence, Judgement, Verdict},
 };
-
-/// What only a signed request needs, as the web server passed it on.
-#[derive(Clone, Default)]
-pub struct SignedParts {
-    pub method: String,
-    /// As a header gave it. Only `http` and `https` count.
-    pub scheme: String,
-    /// Each name is in lower case, and comes once.
-    pub headers: Vec<(String, String)>,
-}
-
-impl SignedParts {
-    fn header(&self, name: &str) -> Option<&str> {
-        self.headers.iter().find(|(own, _)| own == name).map(|(_, value)| &**value)
-    }
-}
-
-keyword! {
-    /// Why a signature proves nothing.
-    pub enum Failure {
-        Malformed, UnknownAgent, NoSite, OtherSite, WrongTime, NotPassedOn, UnknownKey, NoKeys, Invalid, Throttled, Busy,
-    }
-}
-
-impl Failure {
-    /// Whether a good signature could have failed so, through no fault of its own.
-    pub fn is_in_doubt(self) -> bool {
-        matches!(self, Self::NoKeys | Self::Throttled | Self::Busy)
-    }
-
-    pub fn explanation(self) -> &'static str {
-        match self {
-            Self::Malformed => "it does not follow Web Bot Auth",
-            Self::UnknownAgent => "the catalog does not have its agent",
-            Self::NoSite => "no --site names this site's hosts",
-            Self::OtherSite => "its host is not one that --site names",
-            Self::WrongTime => "it has expired, is not valid yet, or lasts over a day",
-            Self::NotPassedOn => "it covers something that the web server did not pass on",
-            Self::UnknownKey => "its key is not in the agent's directory",
-            Self::NoKeys => "the agent's key directory is not at hand; see `bot-filter lists`",
-            Self::Invalid => "it does not fit the request",
-            Self::Throttled => "its address has sent bad ones during a flood",
-            Self::Busy => "too many are arriving to check them all",
-        }
-    }
-}
 
 /// A signature that has passed every check that needs no key.
 pub struct Candidate<'a> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use url::{Host, Url};
 
-use crate::{catalog::Crawler, list::Location};
+use crate::{identity::crawler::Crawler, list::Location};
 
 pub const WELL_KNOWN_PATH: &str = "/.well-known/http-message-signatures-directory";
 

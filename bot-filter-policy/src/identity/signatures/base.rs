@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use sfv::{Dictionary, FieldType, Item};
 
-use super::{
-    Failure, SignedParts,
-    input::{Signature, dictionary, name_of, text_of},
+use super::input::{Signature, dictionary, name_of, text_of};
+use crate::{
+    identity::failure::Failure,
+    request::{Request, SignedParts},
 };
-use crate::decision::Request;
 
 /// The bytes that a query parameter's name and value have escaped.
 const FORM: &AsciiSet = &NON_ALPHANUMERIC.remove(b'*').remove(b'-').remove(b'.').remove(b'_');

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use aho_corasick::{AhoCorasick, AhoCorasickKind, Match, MatchKind};
 use anyhow::Result;
 
-use crate::catalog::Crawler;
+use crate::identity::crawler::Crawler;
 
 /// A token after one of these is being talked about.
 const MENTIONS: [&[u8]; 4] = [b"like", b"with", b"following", b"not"];
@@ -84,7 +84,7 @@ fn stands_as_product(agent: &[u8], found: Match, is_prefix: bool) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use crate::catalog::Catalog;
+    use crate::identity::catalog::Catalog;
 
     #[test]
     fn a_token_is_a_claim_and_a_mention_is_not() {

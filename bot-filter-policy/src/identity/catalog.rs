@@ -3,9 +3,16 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use crate::{claims::Claims, keyword::keyword, list::Location, names, signatures::agents::Agents};
+use crate::{
+    identity::{
+        agents::Agents,
+        claims::Claims,
+        crawler::{Category, Crawler, Obedience},
+    },
+    list::Location,
+};
 
 /// The list that the tool exists for. It wins where lists overlap.
 pub const MAIN_LIST: &str = "google-common";
@@ -13,22 +20,12 @@ pub const MAIN_LIST: &str = "google-common";
 /// The one built-in list that is a network. It is no reason to download a table of networks.
 pub const META_LIST: &str = "meta";
 
-pub const BUILT_IN_PUBLISHERS: [&str; 2] = ["developers.google.com", "www.cloudflare.com"];
 pub fn built_in_list(name: &str) -> Option<&'static str> {
     match name {
-        MAIN_LIST => Some(include_str!("../data/google-common.txt")),
-        "cloudflare" => Some(include_str!("../data/cloudflare.txt")),
+        MAIN_LIST => Some(include_str!("../../data/google-common.txt")),
+        "cloudflare" => Some(include_str!("../../data/cloudflare.txt")),
         _ => None,
     }
-}
-
-keyword! {
-    pub enum Category { Search, Ads, Preview, AiTraining, AiSearch, UserFetch, Seo, Monitoring, Other }
-}
-
-keyword! {
-    /// Which groups of a robots.txt a crawler follows.
-    pub enum Obedience { Obeys, NamedOnly, Ignores }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -108,38 +105,6 @@ impl CrawlerEntry {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
-#[expect(clippy::struct_excessive_bools, reason = "each is an independent key of the catalog")]
-pub struct Crawler {
-    pub id: String,
-    pub token: String,
-    pub operator: String,
-    pub category: Category,
-    pub lists: Vec<String>,
-    pub dns: Vec<String>,
-    pub dns_ipv4_only: bool,
-    pub never_ban: bool,
-    /// Its operator does not document the methods, so a match verifies and a miss accuses nobody.
-    pub verify_only: bool,
-    pub robots: Obedience,
-    pub robots_fallback: Option<String>,
-    /// A name for robots.txt that no request carries.
-    pub token_only: bool,
-    pub aliases: Vec<String>,
-    pub unless: Vec<String>,
-    pub only_with: Vec<String>,
-    /// The `Signature-Agent` values that name it.
-    pub signature_agents: Vec<String>,
-    /// Where its keys are, if not at each agent's well-known path.
-    #[serde(serialize_with = "serde_with::As::<Option<serde_with::DisplayFromStr>>::serialize")]
-    pub key_directory: Option<Location>,
-    /// Anyone can have it sign a request, as with a hosted browser.
-    pub shared: bool,
-    /// Those of its lists and DNS patterns whose addresses anyone can rent.
-    #[serde(skip)]
-    pub shared_methods: Vec<String>,
-}
-
 #[derive(Debug)]
 pub struct Catalog {
     pub lists: BTreeMap<String, ListEntry>,
@@ -151,17 +116,6 @@ pub struct Catalog {
     pub providers: BTreeMap<String, Vec<u32>>,
 }
 
-impl Crawler {
-    pub fn has_a_method(&self, uses_dns: bool) -> bool {
-        let by_dns = uses_dns && !self.dns.is_empty();
-        by_dns || !self.lists.is_empty() || !self.signature_agents.is_empty()
-    }
-
-    pub fn is_named(&self, name: &str) -> bool {
-        self.dns.iter().any(|pattern| names::matches(pattern, name))
-    }
-}
-
 impl Entries {
     pub fn locations_mut(&mut self) -> impl Iterator<Item = &mut Location> {
         let directories = self.crawlers.values_mut().flat_map(|entry| &mut entry.key_directory);
@@ -171,7 +125,7 @@ impl Entries {
 
 impl Catalog {
     pub fn new(own: Entries) -> Result<Self> {
-        let built_in: Entries = toml::from_str(include_str!("../data/catalog.toml"))?;
+        let built_in: Entries = toml::from_str(include_str!("../../data/catalog.toml"))?;
         let mut lists = built_in.lists;
         for (name, entry) in own.lists {
             let list = lists.entry(name.to_ascii_lowercase()).or_default();

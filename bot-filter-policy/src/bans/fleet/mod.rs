@@ -19,8 +19,10 @@ use std::hash::Hasher;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
-    bans::protection,
-    ledger::{Entry, Key, Kind, Ledger, RETENTION, State},
+    bans::{
+        ledger::{Entry, Key, Kind, Ledger, RETENTION, State},
+        protection,
+    },
     list_set::ListSet,
     time::Now,
 };

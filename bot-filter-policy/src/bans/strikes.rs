@@ -9,14 +9,22 @@ use ipnet::IpNet;
 use quick_cache::unsync::Cache;
 
 use crate::{
-    bans::{protection, subscriber},
-    catalog::{Catalog, Crawler},
-    decision::{Cause, Decision, Facts, Policy, Request},
-    ledger::{Entry, Kind, State},
-    names::{Forward, Names},
+    address::subscriber,
+    bans::{
+        ledger::{Entry, Kind, State},
+        protection,
+    },
+    decision::{Cause, Decision, Facts, Policy},
+    identity::{
+        catalog::Catalog,
+        crawler::Crawler,
+        judge::Judge,
+        names::{Forward, Names},
+        verdict::Verdict,
+    },
     prefixes::PrefixSet,
+    request::Request,
     time::{Bucket, Now, Rate},
-    verdict::{Judge, Verdict},
 };
 
 const STRIKE_WINDOW: Duration = Duration::from_mins(10);

@@ -7,7 +7,7 @@ use std::{hash::BuildHasher, net::IpAddr, time::Duration};
 
 use foldhash::{HashMap, fast::RandomState};
 
-use crate::robots::Path;
+use crate::request::path::Path;
 
 /// A request waits for its line for at least this long, and at most twice as long.
 const GENERATION: Duration = Duration::from_mins(10);

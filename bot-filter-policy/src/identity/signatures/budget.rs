@@ -9,8 +9,7 @@ use std::{net::IpAddr, time::Duration};
 use ipnet::IpNet;
 use quick_cache::unsync::Cache;
 
-use super::Failure;
-use crate::bans::subscriber;
+use crate::{address::subscriber, identity::failure::Failure};
 
 const DEBT_PER_COST: u32 = 5;
 const MAX_DEBT: Duration = Duration::from_secs(1);

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::{decision::Request, signatures::SignedParts};
+use crate::request::{Request, SignedParts};
 
 /// The client's own headers that every snippet passes on.
 ///

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use sfv::{Dictionary, InnerList, Item, ListEntry, Parameters, Parser};
 
-use super::{Failure, SignedParts};
+use crate::{identity::failure::Failure, request::SignedParts};
 
 const MAX_FIELD_BYTES: usize = 8 << 10;
 const MAX_SIGNATURES: usize = 4;

@@ -3,9 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use crate::{
-    catalog::Crawler,
-    decision::Request,
+    identity::crawler::Crawler,
     keyword::keyword,
+    request::Request,
     rules::{Rule, Rules},
 };
 

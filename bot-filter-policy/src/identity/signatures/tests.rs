@@ -9,7 +9,7 @@ use ring::signature::{Ed25519KeyPair, KeyPair};
 use serde_json::json;
 
 use super::{budget::Budget, *};
-use crate::catalog::Catalog;
+use crate::{identity::catalog::Catalog, request::SignedParts};
 
 const NOW: i64 = 1_800_000_000;
 const COVERED: &str = r#"("@authority" "signature-agent")"#;

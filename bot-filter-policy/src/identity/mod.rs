@@ -1,0 +1,12 @@
+//! Who sent a request. [`claims`] finds the crawlers that its User-Agent names, and [`judge`] says
+//! whether its address is theirs.
+
+pub mod agents;
+pub mod catalog;
+pub mod claims;
+pub mod crawler;
+pub mod failure;
+pub mod judge;
+pub mod names;
+pub mod signatures;
+pub mod verdict;

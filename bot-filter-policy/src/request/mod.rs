@@ -1,0 +1,69 @@
+//! A request, and what can be told from it alone.
+
+pub mod asked;
+pub mod callers;
+pub mod client;
+pub mod forwarded;
+pub mod hosts;
+pub mod open_paths;
+pub mod path;
+
+use std::{borrow::Cow, time::Duration};
+
+/// A request, as a web server describes it.
+///
+/// It has no `Debug`, so that its cookie cannot end up in a log.
+#[derive(Clone, Default)]
+pub struct Request<'a> {
+    pub agent: Cow<'a, [u8]>,
+    /// Ends with the web server's TCP peer.
+    pub forwarded_for: Cow<'a, str>,
+    pub host: Cow<'a, str>,
+    /// The path and the query.
+    pub target: Cow<'a, str>,
+    /// The `Sec-Fetch-Mode`, `Sec-Fetch-Site`, `Sec-Fetch-Dest` and `Sec-Purpose` headers.
+    pub fetch_mode: Cow<'a, str>,
+    pub fetch_site: Cow<'a, str>,
+    pub fetch_dest: Cow<'a, str>,
+    pub purpose: Cow<'a, str>,
+    pub referer: Cow<'a, str>,
+    pub accept: Cow<'a, [u8]>,
+    pub accept_language: Cow<'a, [u8]>,
+    /// It holds the site's own secrets, so it is never logged or stored.
+    pub cookie: Cow<'a, [u8]>,
+    /// `None` unless the request has a `Signature-Agent`.
+    pub signed: Option<Box<SignedParts>>,
+    pub seen: Seen,
+    /// The site's answer. Only a log knows it, and otherwise it is zero.
+    pub status: u16,
+    /// How long ago it was made.
+    pub age: Duration,
+}
+
+/// Where a request was seen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Seen {
+    #[default]
+    AtCheck,
+    /// It has been answered, so only a ban can follow.
+    InLog,
+    /// `/check` has had its turn, or would have found nothing to count.
+    InLogAndAtCheck,
+    InReplay,
+}
+
+/// What only a signed request needs, as the web server passed it on.
+#[derive(Clone, Default)]
+pub struct SignedParts {
+    pub method: String,
+    /// As a header gave it. Only `http` and `https` count.
+    pub scheme: String,
+    /// Each name is in lower case, and comes once.
+    pub headers: Vec<(String, String)>,
+}
+
+impl SignedParts {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.iter().find(|(own, _)| own == name).map(|(_, value)| &**value)
+    }
+}
