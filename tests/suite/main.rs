@@ -26,6 +26,7 @@ mod rules;
 mod server_logs;
 mod signatures;
 mod sites;
+mod stalled_files;
 mod stalls;
 mod stored;
 mod verdicts;

@@ -21,6 +21,7 @@ use crate::{
         request::path,
         robots::{self, Decision, Robots},
     },
+    system::stalls,
 };
 
 #[derive(clap::Subcommand)]
@@ -92,7 +93,7 @@ pub fn run(context: &Context, action: Action) -> Result<ExitCode> {
 /// The status, the `X-Robots-Tag` headers, and the body up to just past `most` bytes.
 fn fetch(source: &str, max_bytes: usize) -> Result<(StatusCode, Vec<String>, Vec<u8>)> {
     let Some(url) = Url::parse(source).ok().filter(|url| url.scheme().starts_with("http")) else {
-        return Ok((StatusCode::OK, Vec::new(), download::file_up_to(source.as_ref(), max_bytes)?));
+        return Ok((StatusCode::OK, Vec::new(), stalls::read_up_to(source.as_ref(), max_bytes)?));
     };
     tokio::runtime::Runtime::new()?.block_on(async {
         let mut response = download::get(&url, &<_>::default()).await?;

@@ -15,9 +15,8 @@ use crate::{
         Settings,
         options::{self, Options},
     },
-    lists::download::file_up_to,
     scan::{self, Export, ExportKind, Filter, Layout, Report, Top},
-    system::files,
+    system::{files, stalls},
 };
 
 /// The options that a replay acts on. Each implies `--replay` when it is given as a flag.
@@ -121,7 +120,9 @@ pub fn run(context: &Context, arguments: &Arguments) -> Result<()> {
 /// Whether the file is new, has a name that no log has, or holds the mark of an earlier output.
 fn may_replace(path: &Path, mark: &str) -> bool {
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-    let Some(Ok(start)) = path.is_file().then(|| file_up_to(path, 128 << 10)) else { return true };
+    let Some(Ok(start)) = path.is_file().then(|| stalls::read_up_to(path, 128 << 10)) else {
+        return true;
+    };
     ["html", "htm", "csv"].iter().any(|known| extension == *known)
         || is_standard(path)
         || start.is_empty() && extension != "log"

@@ -15,6 +15,7 @@ use crate::policy::{
     networks::Selection,
     packets::Unverified,
 };
+use crate::system::stalls;
 
 pub fn specs(options: &Options, catalog: &Catalog) -> Result<Vec<Arc<ListSpec>>> {
     let mut specs = from_catalog(options, catalog);
@@ -113,7 +114,7 @@ fn add(specs: &mut Vec<ListSpec>, source: &NamedSource, role: Role) -> Result<()
         spec.role == Role::Cdn && strsim::levenshtein(&spec.name, &source.word) <= 2
     };
     if let (Role::TrustedProxy, Location::File(path)) = (role, &source.location)
-        && let Some(cdn) = specs.iter().find(is_near).filter(|_| !path.exists())
+        && let Some(cdn) = specs.iter().find(is_near).filter(|_| stalls::metadata(path).is_err())
     {
         anyhow::bail!(
             "there is no CDN or file named {:?}; did you mean {}?",

@@ -10,7 +10,7 @@ pub mod unit;
 pub mod values;
 
 use std::{
-    env, fs,
+    env,
     num::NonZeroU32,
     path::{Path, PathBuf},
     sync::Arc,
@@ -30,7 +30,6 @@ use crate::{
     formats::logs::{Choice, FieldKey, Part},
     http::Endpoint,
     kernel::Installation,
-    lists::download::file_up_to,
     policy::{
         actions::RequestPolicy,
         bans::strikes::AutomaticBans,
@@ -42,7 +41,7 @@ use crate::{
         robots::{self, Robots},
         rules::Per,
     },
-    system::files,
+    system::{files, stalls},
 };
 
 const SYSTEM_CONFIG: &str = "/etc/bot-filter/config.toml";
@@ -102,7 +101,8 @@ impl Paths {
         let Some(path) = self.config_file() else {
             return Ok(Default::default());
         };
-        let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let bytes =
+            stalls::read(path).with_context(|| format!("cannot read {}", path.display()))?;
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
         let mut options: Options = toml::from_str(&text)
             .map_err(|error| with_fix(&text, error))
@@ -272,7 +272,7 @@ impl Settings {
 
     pub fn read_robots(&self) -> Result<Vec<Robots>> {
         let read = |path: &Path| {
-            let robots = Robots::parse(&file_up_to(path, robots::MAX_BYTES)?)?;
+            let robots = Robots::parse(&stalls::read_up_to(path, robots::MAX_BYTES)?)?;
             if robots.is_truncated {
                 tracing::warn!(
                     "{} is over 500 KiB; the rest is ignored, as Google does",

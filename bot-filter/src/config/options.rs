@@ -23,6 +23,7 @@ use crate::{
         request::hosts::HostPattern,
         rules::{Recipe, Rule},
     },
+    system::stalls,
 };
 
 pub const PACKETS: &str = "Packets";
@@ -267,7 +268,8 @@ impl Options {
     pub fn prefer_files(&mut self, folder: &Path) {
         for location in self.locations_mut() {
             if let Location::Selector(selector) = location
-                && folder.join(&selector.written).is_file()
+                && stalls::metadata(&folder.join(&selector.written))
+                    .is_ok_and(|found| found.is_file())
             {
                 *location = Location::File(selector.written.clone().into());
             }

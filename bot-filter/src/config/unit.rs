@@ -3,6 +3,7 @@
 use std::{env, fs, path::Path, process::Command};
 
 use super::Settings;
+use crate::system::stalls;
 
 /// Folders that one of the unit's settings hides.
 struct Hidden {
@@ -61,8 +62,10 @@ pub fn ask_systemd(settings: &Settings) -> Vec<String> {
 pub fn look_from_inside(settings: &Settings) -> Vec<String> {
     let is_a_unit =
         env::var("SYSTEMD_EXEC_PID").is_ok_and(|pid| pid == std::process::id().to_string());
-    let is_empty = |folder: &Path| fs::read_dir(folder).into_iter().flatten().next().is_none();
-    warnings(settings, |_, folder| is_a_unit && is_empty(folder.as_ref()))
+    let is_empty = |folder: &Path| Ok(fs::read_dir(folder).into_iter().flatten().next().is_none());
+    warnings(settings, |_, folder| {
+        is_a_unit && stalls::wait_for(folder.as_ref(), is_empty).unwrap_or(false)
+    })
 }
 
 /// Adds the likely cause to the daemon's failure to open its files.

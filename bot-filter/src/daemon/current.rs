@@ -101,34 +101,42 @@ impl Current {
     }
 
     /// Keeps each downloaded copy whose sources are the same, and reads every file again.
+    /// The caller makes one such call at a time.
     pub fn replace_settings(&self, mut settings: Settings) -> Result<()> {
+        // The files are read before the lock is taken, so that a slow one holds up nothing else.
+        let old = self.view();
+        ensure!(
+            settings.interfaces.is_empty() == old.settings.interfaces.is_empty(),
+            "starting or stopping the packet filter takes a restart; if you meant to add or \
+             remove `iface`, run `systemctl restart bot-filter`"
+        );
+        settings.keep_fixed(&old.settings);
+        let cache = Cache::new(&settings.fixed.state_dir);
+        let reopen = |spec: &Arc<ListSpec>| match downloaded_list(&old, spec) {
+            Some(list) => lists::with_local_part(list),
+            None => lists::open(spec, &cache),
+        };
+        let mut lists: Vec<List> = settings.lists.iter().map(reopen).collect::<Result<_>>()?;
+        let reopen = |location| {
+            downloaded_source(&old, location)
+                .map_or_else(|| Source::open(location, &settings.fixed.state_dir), Ok)
+        };
+        let mut sources: Vec<Source> =
+            settings.needed_networks().iter().map(reopen).collect::<Result<_>>()?;
+        drop(old);
+
         self.change(|view| {
-            ensure!(
-                settings.interfaces.is_empty() == view.settings.interfaces.is_empty(),
-                "starting or stopping the packet filter takes a restart; if you meant to add or \
-                 remove `iface`, run `systemctl restart bot-filter`"
-            );
-            settings.keep_fixed(&view.settings);
-            let cache = Cache::new(&settings.fixed.state_dir);
-            let reopen = |spec: &Arc<ListSpec>| match view
-                .configured_lists()
-                .iter()
-                .find(|list| list.spec.reads_like(spec))
-            {
-                Some(list) if spec.is_remote() => {
-                    lists::with_local_part(List { spec: spec.clone(), ..list.clone() })
+            // A download may have ended while the files were read.
+            for list in &mut lists {
+                if let Some(latest) = downloaded_list(view, &list.spec) {
+                    *list = List { local_part: list.local_part.take(), ..latest };
                 }
-                _ => lists::open(spec, &cache),
-            };
-            let lists = settings.lists.iter().map(reopen).collect::<Result<_>>()?;
-            let reopen = |location: &Location| {
-                let mut kept = view.network_sources().iter().filter(|source| source.is_remote());
-                match kept.find(|source| source.location == *location) {
-                    Some(source) => Ok(source.clone()),
-                    None => Source::open(location, &settings.fixed.state_dir),
+            }
+            for source in &mut sources {
+                if let Some(latest) = downloaded_source(view, &source.location) {
+                    *source = latest;
                 }
-            };
-            let sources = settings.needed_networks().iter().map(reopen).collect::<Result<_>>()?;
+            }
             View::new(settings, lists, sources, view.allowed().clone())
         })
     }
@@ -154,4 +162,15 @@ impl Current {
     pub fn listing(&self, address: IpAddr) -> Result<Option<Listing>> {
         locked(&self.filter).as_ref().map(|filter| filter.listing(address)).transpose()
     }
+}
+
+/// What `view` has downloaded from the same sources as those of `spec`.
+fn downloaded_list(view: &View, spec: &Arc<ListSpec>) -> Option<List> {
+    let list = view.configured_lists().iter().find(|list| list.spec.reads_like(spec))?;
+    spec.is_remote().then(|| List { spec: spec.clone(), ..list.clone() })
+}
+
+fn downloaded_source(view: &View, location: &Location) -> Option<Source> {
+    let mut sources = view.network_sources().iter();
+    sources.find(|source| source.is_remote() && source.location == *location).cloned()
 }

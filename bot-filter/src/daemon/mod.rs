@@ -52,7 +52,7 @@ use crate::{
     http::Connections,
     kernel::{self, Filter},
     lists::{self, Cache},
-    system::sync::locked,
+    system::{stalls, sync::locked},
 };
 
 struct Daemon {
@@ -71,6 +71,8 @@ struct Daemon {
     supervisor: Supervisor,
     stop_asked: Notify,
     reload_asked: Notify,
+    /// Held for a whole reload, so that older settings never replace newer ones.
+    reloading: Mutex<()>,
     /// Why the latest reload failed, if it did.
     reload_error: Mutex<Option<String>>,
 }
@@ -145,11 +147,14 @@ impl Daemon {
             supervisor,
             stop_asked: Notify::new(),
             reload_asked: Notify::new(),
+            reloading: Mutex::default(),
             reload_error: Mutex::default(),
         }
     }
 
     fn reload(&self) -> Result<()> {
+        let _reloading = locked(&self.reloading);
+        stalls::forget();
         let reloaded = self.invocation.settings().and_then(|settings| {
             let hidden = unit::look_from_inside(&settings);
             let replaced =
@@ -160,7 +165,9 @@ impl Daemon {
         match &reloaded {
             Ok(()) => {
                 // A log that is new in the settings is followed from before the reload returns.
-                self.following.catch_up();
+                // One that has stalled is logged, and the settings are in force all the same.
+                let following = self.following.clone();
+                _ = stalls::wait_for("a followed log".as_ref(), move |_| Ok(following.catch_up()));
                 self.keys.follow_settings();
                 info!("reloaded");
                 self.log_warnings();

@@ -22,7 +22,7 @@ use crate::{
     config::{Invocation, Settings, unit},
     http::{Endpoint, Listener},
     kernel::privileges,
-    system::{files, sockets},
+    system::{files, sockets, stalls},
     terminal::logging,
 };
 
@@ -62,6 +62,7 @@ pub fn run(invocation: Invocation, settings: Settings) -> Result<()> {
         .inspect_err(|_| _ = files::remove(&fixed.socket))?;
     shed_privileges(&current.view().settings, &invocation)?;
     logging::start_writing();
+    stalls::limit_from_now_on();
 
     let (background, check_threads) = (Runtime::new()?, Runtime::new()?);
     let supervisor = Supervisor::new(background.handle().clone());

@@ -5,13 +5,13 @@
 use std::{
     collections::BTreeMap,
     fs,
-    io::Write,
+    io::{ErrorKind, Write},
     path::Path,
     sync::{Arc, Mutex},
     time::SystemTime,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use arc_swap::ArcSwap;
 use jiff::Timestamp;
 use percent_encoding::{CONTROLS, percent_decode_str, percent_encode};
@@ -21,7 +21,6 @@ use tracing::warn;
 use crate::{
     config::{Settings, values::RobotsFile},
     control::ViolationCount,
-    lists::download::file_up_to,
     policy::{
         identity::{catalog::Catalog, crawler::Crawler},
         request::{Request, path},
@@ -30,7 +29,7 @@ use crate::{
             history::{History, Version, Violation},
         },
     },
-    system::{files, sync::locked},
+    system::{files, stalls, sync::locked},
 };
 
 const FORMAT: u32 = 1;
@@ -61,21 +60,9 @@ impl Watch {
     /// Reads each file that has changed.
     pub fn follow(&self, settings: &Settings) {
         let known = self.hosts.load();
-        let hosts = settings.robots.iter().map(|source| {
-            let modified = fs::metadata(&source.path).and_then(|file| file.modified()).ok();
+        let hosts = settings.robots.iter().filter_map(|source| {
             let known = known.iter().find(|host| host.source == *source);
-            if let Some(host) = known.filter(|host| host.modified == modified) {
-                return host.clone();
-            }
-            let stored = settings
-                .fixed
-                .state_dir
-                .join(format!("robots/{}.json", source.host.as_deref().unwrap_or("_")));
-            let mut history = known.map_or_else(|| load(&stored), |host| host.history.clone());
-            if let Err(error) = update(&mut history, &source.path, modified, &stored) {
-                warn!("{error:#}");
-            }
-            Host { source: source.clone(), modified, history }
+            read_if_changed(source, known, &settings.fixed.state_dir).or_else(|| known.cloned())
         });
         self.hosts.store(Arc::new(hosts.collect()));
     }
@@ -114,16 +101,35 @@ fn version(since: Timestamp, file: Vec<u8>) -> Version {
     Version { since, robots: Arc::new(Robots::parse(&file).unwrap_or_default()), file: file.into() }
 }
 
-/// A file that cannot be read forbids nothing.
+/// `None` if the file is as `known` has it, or if its file system has stalled.
+fn read_if_changed(source: &RobotsFile, known: Option<&Host>, state_dir: &Path) -> Option<Host> {
+    let modified = stalls::metadata(&source.path).and_then(|file| file.modified()).ok();
+    if known.is_some_and(|host| host.modified == modified) {
+        return None;
+    }
+    let file = match stalls::read_up_to(&source.path, robots::MAX_BYTES) {
+        Ok(file) => file,
+        Err(error) if error.kind() == ErrorKind::TimedOut => return None,
+        Err(error) => {
+            // A file that cannot be read forbids nothing.
+            warn!("cannot read {}: {error}", source.path.display());
+            Vec::new()
+        }
+    };
+    let stored = state_dir.join(format!("robots/{}.json", source.host.as_deref().unwrap_or("_")));
+    let mut history = known.map_or_else(|| load(&stored), |host| host.history.clone());
+    if let Err(error) = update(&mut history, file, modified, &stored) {
+        warn!("{error:#}");
+    }
+    Some(Host { source: source.clone(), modified, history })
+}
+
 fn update(
     history: &mut History,
-    path: &Path,
+    file: Vec<u8>,
     modified: Option<SystemTime>,
     stored: &Path,
 ) -> Result<()> {
-    let read = file_up_to(path, robots::MAX_BYTES)
-        .with_context(|| format!("cannot read {}", path.display()));
-    let file = read.as_ref().cloned().unwrap_or_default();
     if history.0.last().is_none_or(|current| *current.file != file) {
         // A deployment may keep a file's old time, so that is believed only the first time.
         let since = modified.filter(|_| history.0.is_empty()).and_then(|time| time.try_into().ok());
@@ -136,7 +142,7 @@ fn update(
         })?;
         files::replace(stored, |file| Ok(file.write_all(&json)?))?;
     }
-    read.map(drop)
+    Ok(())
 }
 
 fn load(path: &Path) -> History {

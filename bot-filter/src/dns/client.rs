@@ -16,6 +16,7 @@ use hickory_resolver::{
 };
 
 use super::{MAX_IN_FLIGHT, MAX_MATCHING_NAMES};
+use crate::system::stalls;
 
 const QUERY_TIMEOUT: Duration = Duration::from_secs(2);
 /// The seconds that a denial with no SOA record is good for.
@@ -36,11 +37,10 @@ pub struct Client {
 
 impl Client {
     pub fn new(server: Option<SocketAddr>) -> Self {
-        Self {
-            system_settings: system_settings(),
-            resolver: resolver(server)
-                .map_err(|error| format!("no resolver is configured ({error}); give --resolver")),
-        }
+        let system_settings = system_settings();
+        let resolver = resolver(server, &system_settings)
+            .map_err(|error| format!("no resolver is configured ({error}); give --resolver"));
+        Self { system_settings, resolver }
     }
 
     pub fn is_configured(&self) -> bool {
@@ -78,12 +78,17 @@ fn is_denial(reply: &NoRecords) -> bool {
 }
 
 fn system_settings() -> Vec<u8> {
-    std::fs::read("/etc/resolv.conf").unwrap_or_default()
+    stalls::read("/etc/resolv.conf".as_ref()).unwrap_or_default()
 }
 
-fn resolver(server: Option<SocketAddr>) -> Result<TokioResolver, NetError> {
+fn resolver(server: Option<SocketAddr>, system_settings: &[u8]) -> Result<TokioResolver, NetError> {
     let mut builder = match server {
-        None => TokioResolver::builder_tokio()?,
+        None => {
+            let (config, options) =
+                hickory_resolver::system_conf::parse_resolv_conf(system_settings)?;
+            TokioResolver::builder_with_config(config, TokioRuntimeProvider::default())
+                .with_options(options)
+        }
         Some(server) => {
             let mut config = NameServerConfig::udp_and_tcp(server.ip());
             config.connections.iter_mut().for_each(|connection| connection.port = server.port());

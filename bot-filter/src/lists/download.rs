@@ -1,6 +1,6 @@
 //! Fetches a body from a URL or a file, within the limits on size and time.
 
-use std::{fs::File, io::Read, path::Path, sync::OnceLock, time::Duration};
+use std::{path::Path, sync::OnceLock, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use reqwest::{Client, Response, StatusCode, header, redirect};
@@ -12,6 +12,7 @@ use crate::{
         identity::signatures::keys::{KeySet, MAX_DIRECTORY_BYTES},
         list::Validators,
     },
+    system::stalls,
 };
 
 const TOO_LARGE: &str = "it is larger than the limit of 128 MiB";
@@ -80,13 +81,6 @@ pub async fn body_up_to(response: &mut Response, max_bytes: usize) -> Result<Vec
     Ok(body)
 }
 
-/// Reads until the file ends or is longer than `max_bytes` bytes.
-pub fn file_up_to(path: &Path, max_bytes: usize) -> Result<Vec<u8>> {
-    let mut body = Vec::new();
-    File::open(path)?.take(max_bytes as u64 + 1).read_to_end(&mut body)?;
-    Ok(body)
-}
-
 /// `None` means that the copy which `known` describes is still current.
 pub async fn list(url: &Url, known: &Validators) -> Result<Option<(Vec<u8>, Validators)>> {
     let mut response = get(url, known).await?;
@@ -105,13 +99,13 @@ pub async fn list(url: &Url, known: &Validators) -> Result<Option<(Vec<u8>, Vali
 }
 
 pub fn list_file(path: &Path) -> Result<Vec<u8>> {
-    let body = file_up_to(path, MAX_BYTES)?;
+    let body = stalls::read_up_to(path, MAX_BYTES)?;
     ensure!(body.len() <= MAX_BYTES, TOO_LARGE);
     Ok(body)
 }
 
 pub fn key_file(path: &Path) -> Result<KeySet> {
-    KeySet::parse(&file_up_to(path, MAX_DIRECTORY_BYTES)?)
+    KeySet::parse(&stalls::read_up_to(path, MAX_DIRECTORY_BYTES)?)
 }
 
 #[cfg(test)]

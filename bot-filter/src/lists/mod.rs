@@ -19,7 +19,7 @@ use crate::{
         list::{List, ListSpec, Location, Origin, Role, Snapshot, Validators, check_total},
         prefixes::PrefixSet,
     },
-    system::clock,
+    system::{clock, stalls},
 };
 
 /// Opens every list without the network. A local file that cannot be read is an error.
@@ -93,7 +93,9 @@ fn local_prefixes(spec: &ListSpec) -> Result<Vec<IpNet>> {
 /// Splits `list.json#prefix` into the file and the key to read, unless a file has that whole name.
 pub fn file_and_key(path: &Path) -> (&Path, Option<&str>) {
     match path.to_str().and_then(|text| text.rsplit_once('#')) {
-        Some((file, key)) if !key.contains('/') && !path.exists() => (Path::new(file), Some(key)),
+        Some((file, key)) if !key.contains('/') && stalls::metadata(path).is_err() => {
+            (Path::new(file), Some(key))
+        }
         _ => (path, None),
     }
 }

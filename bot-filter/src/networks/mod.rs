@@ -23,6 +23,7 @@ use crate::{
         list::{Location, Validators},
         networks::{Networks, Table},
     },
+    system::stalls,
 };
 
 pub const DEFAULT_SOURCE: &str = "https://iptoasn.com/data/ip2asn-combined.tsv.gz";
@@ -117,7 +118,7 @@ impl Source {
     }
 
     fn read_file(&self, path: &Path) -> Result<Snapshot> {
-        let about = path.metadata()?;
+        let about = stalls::metadata(path)?;
         let file = Some((about.ino(), about.size(), about.ctime(), about.ctime_nsec()));
         if let Some(copy) = self.copy.as_ref().filter(|copy| copy.stamp.file == file) {
             return Ok(copy.clone());
