@@ -6,10 +6,13 @@ use anyhow::Result;
 
 use crate::{set_up, shell};
 
+const TARGETS: [&str; 8] =
+    ["list", "log", "networks", "user_agent", "forwarded", "robots", "signature", "spop"];
+
 pub fn run(seconds: u32) -> Result<()> {
     set_up::packages(set_up::FUZZ)?;
     let tool = set_up::cargo_tool("cargo-fuzz", "0.13.2")?.join("cargo-fuzz");
-    for target in ["list", "log", "networks", "user_agent", "forwarded", "robots", "signature"] {
+    for target in TARGETS {
         let mut fuzz = Command::new(&tool);
         // Link-time optimising would take minutes for each target.
         fuzz.env("CARGO_PROFILE_RELEASE_LTO", "off");

@@ -1,7 +1,10 @@
 //! Entry points for the fuzz targets. They exist only with the `fuzzing` feature, and are no interface.
 
+mod spop;
+
 use std::sync::{Arc, LazyLock};
 
+pub use self::spop::spop;
 use crate::{
     formats::{
         self,
