@@ -69,11 +69,11 @@ fn is_standard(path: &Path) -> bool {
 }
 
 pub fn run(context: &Context, arguments: &Arguments) -> Result<()> {
-    let size = arguments.check_paths()?;
+    arguments.check_paths()?;
     let settings = context.settings(arguments.options.clone())?;
     arguments.filter.check(&settings.catalog)?;
     let replays = arguments.replay || context.flags().any(|flag| REPLAY_FLAGS.contains(&flag));
-    let scan = |export: Option<Export>| arguments.scan(&settings, size, replays, export);
+    let scan = |export: Option<Export>| arguments.scan(&settings, replays, export);
     let mut report = match &arguments.export {
         None => scan(None)?,
         Some(path) if is_standard(path) => {
@@ -166,8 +166,7 @@ fn ignored_flags(context: &Context) -> Option<String> {
 }
 
 impl Arguments {
-    /// Returns the size of all the logs.
-    fn check_paths(&self) -> Result<u64> {
+    fn check_paths(&self) -> Result<()> {
         for (flag, output, start) in
             [("--html", &self.html, "<!DOCTYPE"), ("--export", &self.export, "\"verdict\":")]
         {
@@ -179,13 +178,12 @@ impl Arguments {
                 );
             }
         }
-        let mut size = 0;
         for log in self.logs.iter().filter(|log| !is_standard(log)) {
             let about = fs::metadata(log);
             if about.as_ref().is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {
                 continue;
             }
-            size += about.with_context(|| format!("cannot read {}", log.display()))?.len();
+            about.with_context(|| format!("cannot read {}", log.display()))?;
             for (flag, output) in [("--html", &self.html), ("--export", &self.export)] {
                 let output = output.as_ref().and_then(|output| output.canonicalize().ok());
                 ensure!(
@@ -195,16 +193,10 @@ impl Arguments {
                 );
             }
         }
-        Ok(size)
+        Ok(())
     }
 
-    fn scan(
-        &self,
-        settings: &Settings,
-        size: u64,
-        replays: bool,
-        export: Option<Export>,
-    ) -> Result<Report> {
+    fn scan(&self, settings: &Settings, replays: bool, export: Option<Export>) -> Result<Report> {
         let mut robots = settings.read_robots()?;
         let is_ambiguous = robots.len() > 1;
         ensure!(
@@ -213,7 +205,6 @@ impl Arguments {
         );
         let job = scan::Job {
             logs: &self.logs,
-            size,
             filter: &self.filter,
             top: Top(self.top.unwrap_or(DEFAULT_ROWS)),
             replays,

@@ -6,7 +6,6 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use indicatif::{DecimalBytes, HumanCount};
 use ratatui::{
     DefaultTerminal, Frame,
     crossterm::event::{self, KeyCode, KeyModifiers},
@@ -23,7 +22,10 @@ use super::{
 };
 use crate::{
     control::{Call, Entries, Status},
-    terminal::text::printable,
+    terminal::{
+        numbers::{self, count},
+        text::printable,
+    },
 };
 
 const WIDE: u16 = 110;
@@ -105,14 +107,13 @@ impl Screen {
         .areas(frame.area());
         frame.render_widget(self.title(), title);
 
-        let count = |value| HumanCount(value).to_string();
         let rows = self.rates.packets.iter().map(|([source, action], [packets, bytes])| {
             (
                 vec![
                     source.clone(),
                     action.clone(),
                     count(packets.rate()),
-                    DecimalBytes(bytes.rate()).to_string(),
+                    numbers::bytes(bytes.rate()),
                     count(packets.total),
                 ],
                 packets,

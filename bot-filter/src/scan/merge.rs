@@ -2,7 +2,6 @@
 
 use std::{cmp::Reverse, io, path::PathBuf, sync::Arc};
 
-use indicatif::ProgressBar;
 use jiff::Timestamp;
 
 use super::source::{Chunk, Log, Source};
@@ -68,7 +67,6 @@ impl<'a> Cursor<'a> {
 pub struct Merged<'a> {
     paths: &'a [PathBuf],
     choice: &'a Choice,
-    progress: &'a ProgressBar,
     /// The logs whose time has not come, latest first. Rotated files thus take no memory at once.
     closed: Vec<(Timestamp, usize)>,
     open: Vec<Cursor<'a>>,
@@ -76,17 +74,16 @@ pub struct Merged<'a> {
 }
 
 impl<'a> Merged<'a> {
-    pub fn new(paths: &'a [PathBuf], choice: &'a Choice, progress: &'a ProgressBar) -> Self {
+    pub fn new(paths: &'a [PathBuf], choice: &'a Choice) -> Self {
         let start_of = |(file, path): (usize, &PathBuf)| {
             // A pipe can be opened only once.
-            let log = (path.is_file() && path != "-")
-                .then(|| Log::open(file, path, choice, &ProgressBar::hidden()));
+            let log = (path.is_file() && path != "-").then(|| Log::open(file, path, choice));
             let cursor = log.and_then(|log| Cursor::advance(log).ok());
             (cursor.map_or(Timestamp::MIN, |cursor| cursor.next), file)
         };
         let mut closed: Vec<_> = paths.iter().enumerate().map(start_of).collect();
         closed.sort_by_key(|start| Reverse(*start));
-        Self { paths, choice, progress, closed, open: Vec::new(), failures: Vec::new() }
+        Self { paths, choice, closed, open: Vec::new(), failures: Vec::new() }
     }
 
     fn go_on_with(&mut self, log: Log<'a>) {
@@ -101,7 +98,7 @@ impl<'a> Merged<'a> {
         while let Some((_, file)) =
             self.closed.pop_if(|(start, _)| earliest(&self.open).is_none_or(|next| *start <= next))
         {
-            self.go_on_with(Log::open(file, &self.paths[file], self.choice, self.progress));
+            self.go_on_with(Log::open(file, &self.paths[file], self.choice));
         }
         let first = (0..self.open.len())
             .min_by_key(|index| (self.open[*index].next, self.open[*index].chunk.file))?;

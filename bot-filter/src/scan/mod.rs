@@ -22,7 +22,6 @@ use std::{collections::HashSet, net::IpAddr, path::PathBuf};
 use anyhow::{Result, bail};
 pub use export::{Export, Kind as ExportKind};
 pub use filter::Filter;
-use indicatif::{ProgressBar, ProgressStyle};
 pub use page::page;
 pub use report::Report;
 pub use tally::Top;
@@ -62,8 +61,6 @@ const NO_CLAIM: Judgement =
 
 pub struct Job<'a> {
     pub logs: &'a [PathBuf],
-    /// The bytes of all the files, for the progress bar.
-    pub size: u64,
     pub filter: &'a Filter,
     pub top: Top,
     pub replays: bool,
@@ -78,7 +75,6 @@ struct Scan<'a, 'n> {
     settings: &'a Settings,
     standalone: Standalone,
     started: Now,
-    progress: ProgressBar,
     files: Files,
     /// The crawlers whose lists have been fetched.
     claimed: HashSet<String>,
@@ -88,12 +84,6 @@ struct Scan<'a, 'n> {
 }
 
 pub fn run(job: Job, export: Option<Export>, settings: &Settings) -> Result<Report> {
-    let template = if job.size > 0 {
-        "{wide_bar} {bytes}/{total_bytes}, {eta} left"
-    } else {
-        "{spinner} {bytes} read"
-    };
-    let progress = ProgressBar::new(job.size).with_style(ProgressStyle::with_template(template)?);
     let mut standalone = Standalone::open(settings, |spec| {
         job.replays || !matches!(spec.role, Role::Block | Role::Rule)
     })?;
@@ -109,9 +99,9 @@ pub fn run(job: Job, export: Option<Export>, settings: &Settings) -> Result<Repo
     let proxies = Judge { lists: &lists, uses_dns: false, refetches: false, now: started };
     let preparer = Preparer::new(&settings.catalog, &networks, proxies, job.filter, job.replays);
     let mut source: Box<dyn Source> = if job.replays && job.logs.len() > 1 {
-        Box::new(Merged::new(job.logs, &settings.logs, &progress))
+        Box::new(Merged::new(job.logs, &settings.logs))
     } else {
-        Box::new(InOrder::new(job.logs, &settings.logs, &progress))
+        Box::new(InOrder::new(job.logs, &settings.logs))
     };
     let mut sequel = Sequel { replay: job.replays.then(|| Replay::new(settings)), export };
     let mut scan = Scan {
@@ -121,16 +111,13 @@ pub fn run(job: Job, export: Option<Export>, settings: &Settings) -> Result<Repo
         settings,
         standalone,
         started,
-        progress: progress.clone(),
         claimed: HashSet::new(),
         waiting: Vec::new(),
         hidden: Vec::new(),
         tally: Tally::default(),
     };
-    let outcome = pipeline::run(&mut *source, &preparer, &mut scan, &mut sequel)
-        .map(|()| scan.take_waiting());
-    progress.finish_and_clear();
-    outcome?;
+    pipeline::run(&mut *source, &preparer, &mut scan, &mut sequel)?;
+    scan.take_waiting();
     for (file, error) in source.failures() {
         scan.files.fail(file, error);
     }
@@ -142,8 +129,7 @@ impl<'n> Scan<'_, 'n> {
     fn take(&mut self, batches: &mut [Batch<'_, 'n>]) -> Result<Judged> {
         for batch in &mut *batches {
             if self.job.show_skipped {
-                let lines = self.files.describe_skipped(batch);
-                self.progress.suspend(|| lines.for_each(|line| eprintln!("{line}")));
+                self.files.describe_skipped(batch).for_each(|line| eprintln!("{line}"));
             }
             self.files.add(batch);
             for (evidence, requests) in batch.hidden.drain(..) {

@@ -7,8 +7,6 @@ use std::{
     sync::Arc,
 };
 
-use indicatif::ProgressBar;
-
 use crate::formats::logs::{Blocks, Choice, Format};
 
 /// Lines that follow each other in one file.
@@ -28,12 +26,11 @@ pub struct Log<'a> {
 }
 
 impl<'a> Log<'a> {
-    pub fn open(file: usize, path: &Path, choice: &'a Choice, progress: &ProgressBar) -> Self {
+    pub fn open(file: usize, path: &Path, choice: &'a Choice) -> Self {
         let blocks = if path == Path::new("-") {
-            Blocks::new(progress.wrap_read(io::stdin()))
+            Blocks::new(io::stdin())
         } else {
-            File::open(path)
-                .map_or_else(Blocks::failed, |file| Blocks::new(progress.wrap_read(file)))
+            File::open(path).map_or_else(Blocks::failed, Blocks::new)
         };
         Self { file, choice, blocks, format: None }
     }
@@ -68,20 +65,13 @@ pub trait Source: Send {
 pub struct InOrder<'a> {
     paths: std::iter::Enumerate<std::slice::Iter<'a, PathBuf>>,
     choice: &'a Choice,
-    progress: &'a ProgressBar,
     current: Option<Log<'a>>,
     failures: Vec<(usize, io::Error)>,
 }
 
 impl<'a> InOrder<'a> {
-    pub fn new(paths: &'a [PathBuf], choice: &'a Choice, progress: &'a ProgressBar) -> Self {
-        Self {
-            paths: paths.iter().enumerate(),
-            choice,
-            progress,
-            current: None,
-            failures: Vec::new(),
-        }
+    pub fn new(paths: &'a [PathBuf], choice: &'a Choice) -> Self {
+        Self { paths: paths.iter().enumerate(), choice, current: None, failures: Vec::new() }
     }
 }
 
@@ -93,7 +83,7 @@ impl Source for InOrder<'_> {
             }
             self.failures.extend(self.current.take().and_then(Log::failure));
             let Some((file, path)) = self.paths.next() else { return Vec::new() };
-            self.current = Some(Log::open(file, path, self.choice, self.progress));
+            self.current = Some(Log::open(file, path, self.choice));
         }
     }
 

@@ -1,12 +1,7 @@
 //! Writes numbers and others' text for people.
 
-use indicatif::{DecimalBytes, HumanCount};
-
-use crate::terminal::text::printable;
-
-pub fn count(number: u64) -> String {
-    HumanCount(number).to_string()
-}
+pub use crate::terminal::numbers::count;
+use crate::terminal::{numbers, text::printable};
 
 /// As in "1 request" and "1,200 requests".
 pub fn counted(number: u64, noun: &str) -> String {
@@ -19,7 +14,7 @@ pub fn counted(number: u64, noun: &str) -> String {
 }
 
 pub fn size(bytes: u64) -> String {
-    if bytes == 0 { "-".into() } else { DecimalBytes(bytes).to_string() }
+    if bytes == 0 { "-".into() } else { numbers::bytes(bytes) }
 }
 
 #[expect(clippy::cast_precision_loss, reason = "it is shown with one decimal")]
