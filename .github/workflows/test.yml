@@ -17,3 +17,13 @@ jobs:
         with:
           micromamba-binary-path: /usr/local/bin/micromamba
       - run: bash .ci/run
+
+  dependencies:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v4
+      - uses: EmbarkStudios/cargo-deny-action@v2
+        with:
+          arguments: --workspace --locked
+          command: check licenses sources advisories
