@@ -99,6 +99,16 @@ impl Address for V6 {
     }
 }
 
+impl V6 {
+    /// The IPv4 address that a NAT64 gateway has put into `64:ff9b::/96` (RFC 6052).
+    #[inline]
+    #[expect(clippy::cast_possible_truncation, reason = "the upper half is zero")]
+    pub fn translated(self) -> Option<V4> {
+        const WELL_KNOWN_PREFIX: u64 = 0x0064_ff9b << 32;
+        (self.high == WELL_KNOWN_PREFIX && self.low >> 32 == 0).then_some(V4(self.low as u32))
+    }
+}
+
 impl From<u128> for V6 {
     #[expect(clippy::cast_possible_truncation, reason = "takes the low half")]
     fn from(address: u128) -> Self {

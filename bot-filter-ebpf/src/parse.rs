@@ -130,6 +130,10 @@ fn read_in_place<H: Hook, V: Visitor>(hook: H, path: Path) -> Option<Fate> {
     let head = hook.head::<58>().filter(|head| head.u16_at::<12>() == IPV6)?;
     let source =
         V6 { high: u64::from_be(head.u64_at::<22>()), low: u64::from_be(head.u64_at::<30>()) };
+    if source.translated().is_some() {
+        cold_path();
+        return None;
+    }
     let protocol = head.u8_at::<20>();
     transport_in_place::<H, V, _>(
         hook,
@@ -219,7 +223,11 @@ fn ipv6<H: Hook, V: Visitor>(hook: H, at: u32) -> Option<Fate> {
         };
         next = following;
     }
-    Some(transport::<H, V, _>(hook, source, next, transport_at))
+    // Behind NAT64, the lists and the bans go by the client's own IPv4 address.
+    Some(match source.translated() {
+        Some(source) => transport::<H, V, _>(hook, source, next, transport_at),
+        None => transport::<H, V, _>(hook, source, next, transport_at),
+    })
 }
 
 #[inline(always)]

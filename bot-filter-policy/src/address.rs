@@ -4,9 +4,26 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use anyhow::{Context, Result, ensure};
 use bot_filter_common::address::{Address, LOCAL_V4, LOCAL_V6, V4, V6};
-use ipnet::IpNet;
+use ipnet::{IpNet, Ipv6Net};
 
-/// Reads an address that may have brackets, a port or a zone. A mapped address becomes IPv4.
+/// Teredo's range, and the one for a network's own NAT64. Their gateways put strangers side by side,
+/// in a way that the address does not show.
+const GATEWAYS: [Ipv6Net; 2] = [
+    Ipv6Net::new_assert(Ipv6Addr::new(0x2001, 0, 0, 0, 0, 0, 0, 0), 32),
+    Ipv6Net::new_assert(Ipv6Addr::new(0x64, 0xff9b, 1, 0, 0, 0, 0, 0), 48),
+];
+
+/// An IPv4 address that is mapped into IPv6, or that came through NAT64, becomes itself again.
+#[inline]
+pub fn canonical(address: IpAddr) -> IpAddr {
+    let IpAddr::V6(v6) = address else { return address };
+    match V6::from(v6.to_bits()).translated() {
+        Some(V4(bits)) => Ipv4Addr::from(bits).into(),
+        None => address.to_canonical(),
+    }
+}
+
+/// Reads an address that may have brackets, a port or a zone, and makes it [`canonical`].
 pub fn address(text: &str) -> Option<IpAddr> {
     let text = text.trim();
     let parsed = text.parse().ok().or_else(|| {
@@ -19,7 +36,7 @@ pub fn address(text: &str) -> Option<IpAddr> {
         };
         bare.split('%').next()?.parse().ok()
     });
-    parsed.map(|address| address.to_canonical())
+    parsed.map(canonical)
 }
 
 /// Reads a prefix or a single address, as a published list has it. Host bits are cleared.
@@ -35,6 +52,8 @@ fn prefix_with_host_bits(text: &str) -> Option<IpNet> {
     let (network, length): (IpAddr, u8) = (network.parse().ok()?, length.parse().ok()?);
     let prefix = match network.to_canonical() {
         mapped @ IpAddr::V4(_) if network.is_ipv6() => IpNet::new(mapped, length.checked_sub(96)?),
+        // Only a single address is translated, since lists of reserved ranges hold NAT64's whole.
+        _ if length == 128 && network.is_ipv6() => Ok(canonical(network).into()),
         _ => IpNet::new(network, length),
     };
     prefix.ok()
@@ -67,7 +86,30 @@ pub fn parse_address(text: &str) -> Result<IpAddr> {
 
 /// What one subscriber usually holds: an IPv4 address or an IPv6 /64.
 pub fn subscriber(address: IpAddr) -> IpNet {
-    IpNet::new_assert(address, if address.is_ipv4() { 32 } else { 64 }).trunc()
+    around(address, 32, 64)
+}
+
+/// The IPv4 /24 or IPv6 /48 around an address.
+pub fn subnet(address: IpAddr) -> IpNet {
+    around(address, 24, 48)
+}
+
+fn around(address: IpAddr, v4_length: u8, v6_length: u8) -> IpNet {
+    let length = match address {
+        IpAddr::V4(_) => v4_length,
+        IpAddr::V6(v6) if GATEWAYS.iter().any(|range| range.contains(&v6)) => 128,
+        IpAddr::V6(_) => v6_length,
+    };
+    IpNet::new_assert(address, length).trunc()
+}
+
+/// A prefix as an operator would type it, so a single address has no length.
+pub fn shown(prefix: IpNet) -> String {
+    if prefix.prefix_len() == prefix.max_prefix_len() {
+        prefix.addr().to_string()
+    } else {
+        prefix.to_string()
+    }
 }
 
 pub fn is_local(address: IpAddr) -> bool {
@@ -101,6 +143,8 @@ mod tests {
             ("[192.0.2.5]", "192.0.2.5"),
             ("::FFFF:192.0.2.5", "192.0.2.5"),
             ("[::ffff:c000:205]:80", "192.0.2.5"),
+            ("64:ff9b::c000:205", "192.0.2.5"),
+            ("64:ff9b::1:c000:205", "64:ff9b::1:c000:205"),
             ("[2001:DB8::1]", "2001:db8::1"),
             ("[fe80::1%eth0]:80", "fe80::1"),
         ] {
@@ -112,7 +156,17 @@ mod tests {
     }
 
     #[test]
+    fn the_clients_of_a_gateway_are_not_each_others_neighbours() {
+        for text in ["64:ff9b:1::c000:205", "2001:0:4136:e378:8000:63bf:3fff:fdd2"] {
+            let client = address(text).unwrap();
+            assert_eq!([subscriber(client), subnet(client)], [client.into(); 2]);
+        }
+    }
+
+    #[test]
     fn prefixes_are_canonical() {
+        assert_eq!(prefix("64:ff9b::c000:205/128"), "192.0.2.5/32".parse().ok());
+        assert_eq!(prefix("64:ff9b::/96"), "64:ff9b::/96".parse().ok());
         assert_eq!(prefix("192.0.2.9/24"), "192.0.2.0/24".parse().ok());
         assert_eq!(prefix("::ffff:192.0.2.0/120"), "192.0.2.0/24".parse().ok());
         assert_eq!(prefix("::ffff:192.0.2.0/64"), None);

@@ -1,19 +1,25 @@
 //! Every decision, with no I/O: the time, the lists and DNS answers arrive as arguments.
+//!
+//! Start at [`engine`], which takes events and returns what is to be done.
 
 pub mod actions;
 pub mod address;
 pub mod bans;
+pub mod counters;
 pub mod decision;
+pub mod engine;
 pub mod identity;
 pub mod keyword;
-pub mod limits;
 pub mod list;
 pub mod list_set;
 pub mod networks;
 pub mod packets;
+pub mod policy;
 pub mod prefixes;
+pub mod protection;
 pub mod request;
 pub mod robots;
 pub mod rules;
 mod selection;
+mod shards;
 pub mod time;

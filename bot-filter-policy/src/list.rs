@@ -14,7 +14,10 @@ use crate::{address, networks::Selector, prefixes::PrefixSet, time::Now};
 
 /// The hosts whose lists have a copy built in.
 const BUILT_IN_PUBLISHERS: [&str; 2] = ["developers.google.com", "www.cloudflare.com"];
+/// The list that holds the prefixes of the `allow` command.
+pub const ALLOW_COMMAND: &str = "allow-command";
 pub const MAX_PREFIXES: usize = 4_000_000;
+const OUTDATED_AFTER: SignedDuration = SignedDuration::from_hours(365 * 24);
 const FRESH_FOR: SignedDuration = SignedDuration::from_hours(48);
 
 /// A URL or a file may end in `#key`, which names the part of it to read.
@@ -111,9 +114,37 @@ pub struct ListSpec {
     pub standing: Standing,
     pub locations: Vec<Location>,
     pub format: Format,
+    /// Anyone can rent its addresses.
+    pub is_shared: bool,
+    /// It is downloaded from where the catalog says, and not from a mirror or a file.
+    pub is_from_its_publisher: bool,
 }
 
 impl ListSpec {
+    /// A list of the operator's own, with the standing that its role usually has.
+    pub fn new(name: &str, role: Role, locations: Vec<Location>) -> Self {
+        let standing = match role {
+            Role::Allow | Role::TrustedProxy => Standing::Allowed,
+            Role::Crawler => Standing::Verified,
+            Role::Block => Standing::Blocked,
+            Role::Cdn | Role::Rule => Standing::Unverified,
+        };
+        Self {
+            name: name.into(),
+            role,
+            standing,
+            locations,
+            format: Format::default(),
+            is_shared: false,
+            is_from_its_publisher: false,
+        }
+    }
+
+    /// Whether the kernel lets its addresses through, whatever bans or blocks them.
+    pub fn is_trusted(&self) -> bool {
+        matches!(self.standing, Standing::Allowed | Standing::Verified)
+    }
+
     pub fn is_remote(&self) -> bool {
         (self.locations.iter()).any(|location| matches!(location, Location::Url(_)))
     }
@@ -179,6 +210,8 @@ pub struct Validators {
 pub struct Snapshot {
     pub prefixes: Arc<PrefixSet>,
     pub origin: Origin,
+    /// When the list says that it was made.
+    pub created_at: Option<Timestamp>,
     pub fetched_at: Option<Timestamp>,
     /// The same moment on the clock that nobody can set, if this process made the download.
     pub fetched_uptime: Option<Duration>,
@@ -191,6 +224,20 @@ pub struct Selected {
     pub prefixes: Arc<PrefixSet>,
     /// The selectors that match nothing.
     pub unmatched: Vec<String>,
+}
+
+impl Snapshot {
+    /// A copy that was not downloaded.
+    pub fn local(prefixes: Arc<PrefixSet>, origin: Origin) -> Self {
+        Self {
+            prefixes,
+            origin,
+            created_at: None,
+            fetched_at: None,
+            fetched_uptime: None,
+            validators: Validators::default(),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -261,6 +308,14 @@ impl List {
         self.error.is_none() && self.snapshot.as_ref().is_some_and(current)
     }
 
+    /// Whether it is a file or a mirror's copy that was made over a year ago. What a publisher
+    /// serves is current, however long ago it last changed.
+    pub fn is_outdated(&self, now: Timestamp) -> bool {
+        let created_at = self.snapshot.as_ref().and_then(|snapshot| snapshot.created_at);
+        !self.spec.is_from_its_publisher
+            && created_at.is_some_and(|at| now.duration_since(at) >= OUTDATED_AFTER)
+    }
+
     /// This list after a fetch. A failure keeps the last good copy.
     pub fn after(&self, fetched: Result<Snapshot>) -> Self {
         let (snapshot, error) = match fetched {
@@ -326,16 +381,11 @@ mod tests {
     fn freshness_and_shrinkage_depend_on_where_a_copy_came_from() {
         let fetched_at = Timestamp::UNIX_EPOCH;
         let mut list = List {
-            spec: Arc::new(ListSpec {
-                name: "example".into(),
-                role: Role::Crawler,
-                standing: Standing::Verified,
-                locations: Vec::new(),
-                format: Format::default(),
-            }),
+            spec: Arc::new(ListSpec::new("example", Role::Crawler, Vec::new())),
             snapshot: Some(Snapshot {
                 prefixes: Arc::default(),
                 origin: Origin::Cache,
+                created_at: None,
                 fetched_at: Some(fetched_at),
                 fetched_uptime: None,
                 validators: Validators::default(),

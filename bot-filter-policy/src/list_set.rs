@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use ipnet::IpNet;
 
 use crate::{
-    list::{List, ListSpec, Standing},
+    list::{List, ListSpec, Role, Standing},
     prefixes::{Region, region_of},
 };
 
@@ -14,25 +14,35 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 pub struct ListSet {
     lists: Vec<List>,
-    /// For each region, the places of the lists that have a prefix in it, in order.
+    /// For each region, the indices of the lists that have a prefix in it, in order.
     by_region: HashMap<Region, Vec<usize>>,
     lacks_allowed: bool,
+    has_blocklists: bool,
+    /// The index of the first list of a CDN that has no copy.
+    missing_cdn: Option<usize>,
 }
 
 impl From<Vec<List>> for ListSet {
     fn from(lists: Vec<List>) -> Self {
         let mut by_region = HashMap::<Region, Vec<usize>>::default();
-        for (place, list) in lists.iter().enumerate() {
+        for (index, list) in lists.iter().enumerate() {
             for region in list.parts().flat_map(|part| part.regions()) {
-                let places = by_region.entry(*region).or_default();
-                if places.last() != Some(&place) {
-                    places.push(place);
+                let indices = by_region.entry(*region).or_default();
+                if indices.last() != Some(&index) {
+                    indices.push(index);
                 }
             }
         }
         let is_a_missing_allow =
             |list: &List| list.spec.standing == Standing::Allowed && list.origin().is_none();
-        Self { lacks_allowed: lists.iter().any(is_a_missing_allow), lists, by_region }
+        let is_a_missing_cdn = |list: &List| list.spec.role == Role::Cdn && list.origin().is_none();
+        Self {
+            lacks_allowed: lists.iter().any(is_a_missing_allow),
+            has_blocklists: lists.iter().any(|list| list.spec.role == Role::Block),
+            missing_cdn: lists.iter().position(is_a_missing_cdn),
+            lists,
+            by_region,
+        }
     }
 }
 
@@ -52,10 +62,34 @@ impl ListSet {
         inner: IpNet,
         is_chosen: impl Fn(&ListSpec) -> bool,
     ) -> Option<(&List, IpNet)> {
-        let nearby =
-            self.by_region.get(&region_of(inner.addr()))?.iter().map(|place| &self.lists[*place]);
-        let mut chosen = nearby.filter(|list| is_chosen(&list.spec));
+        let mut chosen = self.near(inner).filter(|list| is_chosen(&list.spec));
         chosen.find_map(|list| Some((list, list.covering(inner)?)))
+    }
+
+    /// The first of the chosen lists that shares an address with `prefix`, and its prefix that does.
+    /// `prefix` must not be wider than a region.
+    pub fn overlapping(
+        &self,
+        prefix: IpNet,
+        is_chosen: impl Fn(&ListSpec) -> bool,
+    ) -> Option<(&List, IpNet)> {
+        let mut chosen = self.near(prefix).filter(|list| is_chosen(&list.spec));
+        chosen
+            .find_map(|list| Some((list, list.parts().find_map(|part| part.overlapping(prefix))?)))
+    }
+
+    #[inline]
+    fn near(&self, prefix: IpNet) -> impl Iterator<Item = &List> {
+        let indices = self.by_region.get(&region_of(prefix.addr())).map_or(&[][..], Vec::as_slice);
+        indices.iter().map(|index| &self.lists[*index])
+    }
+
+    pub fn has_blocklists(&self) -> bool {
+        self.has_blocklists
+    }
+
+    pub fn missing_cdn(&self) -> Option<&List> {
+        Some(&self.lists[self.missing_cdn?])
     }
 
     /// With no copy of a list of proxies or allowed addresses, any address might be in it.
@@ -71,7 +105,6 @@ mod tests {
     use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
     use super::*;
-    use crate::list::Role;
 
     /// Prefixes so wide that they often overlap, and often span several regions.
     fn wide_prefix() -> impl Strategy<Value = IpNet> {
@@ -85,14 +118,8 @@ mod tests {
         })
     }
 
-    fn list((place, prefixes): (usize, &Vec<IpNet>)) -> List {
-        let spec = ListSpec {
-            name: place.to_string(),
-            role: Role::Block,
-            standing: Standing::Blocked,
-            locations: Vec::new(),
-            format: <_>::default(),
-        };
+    fn list((index, prefixes): (usize, &Vec<IpNet>)) -> List {
+        let spec = ListSpec::new(&index.to_string(), Role::Block, Vec::new());
         let local_part = Some(Arc::new(prefixes.iter().copied().collect()));
         List { local_part, ..List::new(Arc::new(spec), None) }
     }
@@ -109,7 +136,13 @@ mod tests {
             for inner in asked {
                 let expected = written.iter().position(|own| own.iter().any(|p| p.contains(&inner)));
                 let found = lists.holder(inner, |_| true).map(|(list, _)| list.spec.name.clone());
-                prop_assert_eq!(found, expected.map(|place| place.to_string()));
+                prop_assert_eq!(found, expected.map(|index| index.to_string()));
+                if inner.prefix_len() >= 8 {
+                    let overlaps = |own: &IpNet| own.contains(&inner) || inner.contains(own);
+                    let expected = written.iter().position(|own| own.iter().any(overlaps));
+                    let found = lists.overlapping(inner, |_| true).map(|(list, _)| list.spec.name.clone());
+                    prop_assert_eq!(found, expected.map(|index| index.to_string()));
+                }
             }
         }
     }

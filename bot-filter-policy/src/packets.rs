@@ -13,6 +13,8 @@ use crate::{
     prefixes::PrefixSet,
 };
 
+/// The name that packets are counted under if only DNS has verified their source.
+pub const VERIFIED_BY_DNS: &str = "verified-by-dns";
 /// Blocklists above this size get a table of their own, which a small list's refresh leaves alone.
 const LARGE_LIST: usize = 20_000;
 
@@ -186,7 +188,13 @@ pub struct Ruleset {
 }
 
 impl Ruleset {
-    pub fn new(policy: &PacketPolicy, lists: &ListSet, offline: bool) -> Self {
+    /// `crawlers` are those that DNS has verified, and that would otherwise be dropped.
+    pub fn new(
+        policy: &PacketPolicy,
+        lists: &ListSet,
+        crawlers: &Arc<PrefixSet>,
+        offline: bool,
+    ) -> Self {
         let layers = |standing| {
             let chosen = lists.iter().filter(move |list| list.spec.standing == standing);
             chosen.flat_map(|list| layers_of(list, lists))
@@ -208,12 +216,12 @@ impl Ruleset {
         }
         let blocked = layers(Standing::Blocked).filter(|_| !lists.lacks_allowed());
         let (small, large) = blocked.partition(|layer| layer.prefixes.published() <= LARGE_LIST);
-        Self {
-            policy,
-            trusted: layers(Standing::Allowed).chain(layers(Standing::Verified)).collect(),
-            blocked: [small, large],
-            waiting_for,
+        let mut trusted: Vec<Layer> =
+            layers(Standing::Allowed).chain(layers(Standing::Verified)).collect();
+        if !crawlers.prefixes().is_empty() {
+            trusted.push(Layer { source: VERIFIED_BY_DNS.into(), prefixes: crawlers.clone() });
         }
+        Self { policy, trusted, blocked: [small, large], waiting_for }
     }
 }
 

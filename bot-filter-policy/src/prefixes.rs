@@ -69,6 +69,13 @@ impl PrefixSet {
         self.outermost[..after].last().copied().filter(|prefix| prefix.contains(&inner))
     }
 
+    /// A published prefix that shares an address with `other`.
+    pub fn overlapping(&self, other: IpNet) -> Option<IpNet> {
+        let first_inside = self.outermost.partition_point(|prefix| *prefix < other);
+        let inside = self.outermost.get(first_inside).filter(|prefix| other.contains(*prefix));
+        inside.copied().or_else(|| self.covering(other))
+    }
+
     pub fn without<'a>(&'a self, others: &[&'a Self]) -> Self {
         let kept = |family| {
             let layers = others.iter().map(|other| (false, *other)).chain([(true, self)]);

@@ -15,7 +15,10 @@ use crate::policy::{
     address::address,
     keyword::keyword,
     list_set::ListSet,
-    request::{Request, Seen, client::Client},
+    request::{
+        Request, Seen,
+        client::{Client, Forwards},
+    },
     time::Now,
 };
 
@@ -150,7 +153,9 @@ impl<'a> Record<'a> {
     #[inline]
     pub fn client(&self, lists: &ListSet) -> Client {
         if self.forwarded_for.is_empty() {
-            return Client { address: self.peer, is_direct: true };
+            let is_logged = self.parts.has(Part::Forwarded);
+            let forwards = if is_logged { Forwards::No } else { Forwards::NotLogged };
+            return Client { forwards, ..Client::direct(self.peer) };
         }
         Client::behind(self.peer, &String::from_utf8_lossy(&self.forwarded_for), lists)
     }

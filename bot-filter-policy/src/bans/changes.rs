@@ -5,11 +5,10 @@ use std::{collections::BTreeSet, time::Duration};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use super::protection;
 use crate::{
     address::subscriber,
     bans::ledger::{Entry, Kind, Ledger, State, ended},
-    list_set::ListSet,
+    protection::Protection,
     time::Now,
 };
 
@@ -49,6 +48,14 @@ pub struct Plan {
     pub unrecorded: usize,
 }
 
+impl Plan {
+    /// Takes its entries out, each made to outrank the one that it replaces.
+    pub fn changes(&mut self, ledger: &Ledger) -> Vec<Entry> {
+        let entries = std::mem::take(&mut self.entries);
+        entries.into_iter().map(|entry| ledger.supersede(entry)).collect()
+    }
+}
+
 /// A `ban` or `allow` command, apart from its prefixes.
 #[derive(Clone, Copy)]
 pub struct Addition<'a> {
@@ -64,7 +71,7 @@ impl Addition<'_> {
         self,
         prefixes: &BTreeSet<IpNet>,
         ledger: &Ledger,
-        lists: &ListSet,
+        protection: Protection,
         host: &str,
         now: Now,
     ) -> Plan {
@@ -73,7 +80,7 @@ impl Addition<'_> {
         let mut allows = ledger.in_force(Kind::Allow);
         for &prefix in prefixes {
             if kind == Kind::Ban
-                && let Some(reason) = protection(prefix, false, lists)
+                && let Some(reason) = protection.from_a_command(prefix)
             {
                 plan.skipped.push((prefix, format!("not banned, because {reason}")));
                 continue;
@@ -151,7 +158,7 @@ pub fn lift_with_note(
 ) -> Plan {
     let (mut plan, mut seen) = (Plan::default(), BTreeSet::new());
     for old in prefixes.iter().flat_map(|prefix| reached(kind, *prefix, ledger)) {
-        if !old.applies(now) || old.reason != note || !seen.insert(old.prefix) {
+        if !old.applies(now) || *old.reason != *note || !seen.insert(old.prefix) {
             continue;
         }
         let entry = Entry::new(kind, old.prefix, note, host, now);
@@ -165,7 +172,7 @@ pub fn lift_with_note(
         });
     }
     for &prefix in prefixes {
-        for other in ledger.covering(kind, prefix).chain(ledger.within(kind, prefix)) {
+        for other in ledger.overlapping(kind, prefix) {
             if other.applies(now) && seen.insert(other.prefix) {
                 plan.kept.add(other);
             }

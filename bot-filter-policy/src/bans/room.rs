@@ -26,7 +26,7 @@ pub fn fit(ledger: &Ledger, entries: Vec<Entry>, capacity: usize, now: Now) -> F
     let mut room = (capacity + freed).saturating_sub(ledger.in_force(Kind::Ban));
 
     let changed: BTreeSet<Key> = entries.iter().map(Entry::key).collect();
-    let mut evictable = ledger.evictable().filter(|entry| !changed.contains(&entry.key()));
+    let mut evictable = ledger.automatic().filter(|entry| !changed.contains(&entry.key()));
     let mut fitted = Fitted::default();
     for entry in entries {
         if was_banned(&entry) || !is_banned(&entry) {

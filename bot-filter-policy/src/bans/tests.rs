@@ -1,7 +1,7 @@
 //! An entry is written `PREFIX MINUTES NOTE`, where `-` is no end and the note `auto` marks an
 //! automatic ban. Commas separate entries.
 
-use std::{collections::BTreeSet, net::Ipv4Addr, time::Duration};
+use std::{collections::BTreeSet, net::Ipv4Addr, sync::LazyLock, time::Duration};
 
 use ipnet::IpNet;
 use jiff::Timestamp;
@@ -13,11 +13,19 @@ use crate::{
         fleet::{merge, version},
         ledger::{Entry, Kind, Ledger},
     },
+    list_set::ListSet,
+    protection::{Protection, learned::Learned},
     time::Now,
 };
 
 const EARLIER: Now = Now { wall: Timestamp::constant(1 << 30, 0), uptime: Duration::ZERO };
 const NOW: Now = Now { wall: Timestamp::constant((1 << 30) + 1, 0), ..EARLIER };
+
+/// Nobody is spared.
+pub fn no_protection() -> Protection<'static> {
+    static NOTHING: LazyLock<(ListSet, Learned)> = LazyLock::new(<_>::default);
+    Protection { lists: &NOTHING.0, learned: &NOTHING.1, awaits_downloads: false }
+}
 
 fn bans(text: &str) -> Vec<Entry> {
     let ban = |text: &str| {
@@ -52,7 +60,7 @@ fn addresses(count: usize) -> BTreeSet<IpNet> {
 /// The notes of the entries that apply, in the order of their prefixes.
 fn notes(ledger: &Ledger) -> String {
     let applying = ledger.all().filter(|entry| entry.applies(NOW));
-    applying.map(|entry| entry.reason.as_str()).collect::<Vec<_>>().join(" ")
+    applying.map(|entry| &*entry.reason).collect::<Vec<_>>().join(" ")
 }
 
 #[test]
@@ -70,7 +78,7 @@ fn a_ban_replaces_the_one_before_unless_told_to_keep_a_longer_one() {
     ] {
         let (mut ledger, period) = (ledger_of(before), minutes.map(Duration::from_mins));
         let addition = Addition { kind: Kind::Ban, period, note: "new", keep_longer };
-        let plan = addition.plan(&targets("10.0.0.1"), &ledger, &<_>::default(), "web1", NOW);
+        let plan = addition.plan(&targets("10.0.0.1"), &ledger, no_protection(), "web1", NOW);
         let counts = (plan.changed, plan.replaced.count, plan.kept.count);
         put_all(&mut ledger, plan.entries);
         assert_eq!((&*notes(&ledger), counts), (after, (1 - kept, replaced, kept)), "{before}");
@@ -81,11 +89,11 @@ fn a_ban_replaces_the_one_before_unless_told_to_keep_a_longer_one() {
 fn allows_stop_at_their_limit_but_can_still_be_renewed() {
     let mut ledger = Ledger::default();
     let allow = Addition { kind: Kind::Allow, period: None, note: "", keep_longer: false };
-    let one = allow.plan(&targets("12.0.0.1"), &ledger, &<_>::default(), "", NOW);
+    let one = allow.plan(&targets("12.0.0.1"), &ledger, no_protection(), "", NOW);
     put_all(&mut ledger, one.entries);
     let mut prefixes = addresses(MAX_ALLOWS);
     prefixes.extend(targets("12.0.0.1"));
-    let plan = allow.plan(&prefixes, &ledger, &<_>::default(), "", NOW);
+    let plan = allow.plan(&prefixes, &ledger, no_protection(), "", NOW);
     assert_eq!((plan.changed, plan.replaced.count), (MAX_ALLOWS, 1));
     assert!(matches!(&plan.skipped[..], [(_, reason)] if reason.contains("--allow list")));
 }
@@ -114,7 +122,7 @@ fn a_lift_ends_the_same_bans_here_and_on_other_hosts() {
         let counts = (plan.changed, plan.skipped.len(), plan.kept.count);
         assert_eq!(counts, (changed, skipped, kept), "{lifted} {note:?}");
         let entries: Vec<Entry> = plan.entries.into_iter().map(|it| here.supersede(it)).collect();
-        let accepted = merge(&there, entries.clone(), &<_>::default(), NOW).accepted;
+        let accepted = merge(&there, entries.clone(), no_protection(), "web2", NOW).accepted;
         put_all(&mut here, entries);
         put_all(&mut there, accepted);
         assert_eq!([notes(&here), notes(&there)], [after; 2], "{lifted} {note:?}");
@@ -172,7 +180,7 @@ fn only_what_is_lost_and_unexpired_is_recovered_and_any_real_change_outranks_it(
         let lifts = lift(Kind::Ban, &targets(lifted), &ledger, "web1", EARLIER).entries;
         let lifts = lifts.into_iter().map(|lift| ledger.supersede(lift)).collect();
         ledger.put(entry.clone());
-        let accepted = merge(&ledger, lifts, &<_>::default(), NOW).accepted;
+        let accepted = merge(&ledger, lifts, no_protection(), "web2", NOW).accepted;
         put_all(&mut ledger, accepted);
         assert_eq!(notes(&ledger), "", "{lifted}");
     }

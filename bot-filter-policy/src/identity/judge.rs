@@ -23,7 +23,7 @@ pub const MAX_LIST_AGE_FOR_A_MISS: Duration = Duration::from_mins(15);
 pub struct Judge<'a> {
     pub lists: &'a ListSet,
     pub uses_dns: bool,
-    /// Whether the caller acts on `Evidence::AwaitsList`.
+    /// Whether lists are downloaded again while requests are judged, as only a daemon does.
     pub refetches: bool,
     pub now: Now,
 }
@@ -41,13 +41,11 @@ impl Judge<'_> {
                 .map_or(Evidence::NoClient, |address| self.evidence(crawler, address, names));
             Judgement { verdict: evidence.verdict(), crawler: Some(crawler.clone()), evidence }
         };
-        let nothing =
-            Judgement { verdict: Verdict::None, crawler: None, evidence: Evidence::NoClaim };
         claims
             .iter()
             .map(judge)
             .min_by_key(|judgement| judgement.evidence.rank())
-            .unwrap_or(nothing)
+            .unwrap_or(Judgement::NO_CLAIM)
     }
 
     /// Finds whose an address is, when there is no User-Agent to judge.
@@ -63,6 +61,26 @@ impl Judge<'_> {
         let main = self.claims(&main, Some(address), names);
         let verdict = if main.verdict == Verdict::Impostor { Verdict::None } else { main.verdict };
         Judgement { verdict, crawler: None, evidence: main.evidence }
+    }
+
+    /// Names each list that is too old to show an impostor, and that no DNS name stands in for.
+    pub fn outdated_lists(self, catalog: &Catalog) -> Vec<String> {
+        let decides_alone = |list: &&List| {
+            let mut crawlers = catalog.crawlers.iter().filter(|crawler| !crawler.verify_only);
+            crawlers.any(|crawler| {
+                crawler.lists.contains(&list.spec.name)
+                    && (crawler.dns.is_empty() || !self.uses_dns)
+            })
+        };
+        let outdated = self.lists.iter().filter(|list| list.is_outdated(self.now.wall));
+        let warning = |list: &List| {
+            format!(
+                "the list {} says that it was made over a year ago, so a claim from outside it is \
+                 unknown; get a newer copy, or let bot-filter download it from its publisher",
+                list.spec.name
+            )
+        };
+        outdated.filter(decides_alone).map(warning).collect()
     }
 
     /// Whether DNS is one of the methods for this claim.
@@ -120,6 +138,9 @@ impl Judge<'_> {
         if let Some((name, _)) = own(Forward::NoAnswer) {
             return Evidence::NoDnsAnswer(format!("{name} could not be looked up"));
         }
+        if let Some((name, _)) = own(Forward::Denies).filter(|_| crawler.never_ban) {
+            return Evidence::OneWayName(name.clone());
+        }
         if let Some(unconfirmed) = unconfirmed {
             return unconfirmed;
         }
@@ -132,15 +153,15 @@ impl Judge<'_> {
             return Evidence::NotFresh(list.spec.name.clone());
         }
         // DNS knows a new address at once, so only a list that decides alone need be recent.
-        let may_lack_it = |list: &&List| {
-            crawler.lists.contains(&list.spec.name)
-                && list.is_older_than(MAX_LIST_AGE_FOR_A_MISS, self.now)
-        };
-        if self.refetches
-            && !uses_dns
-            && let Some(list) = self.lists.iter().find(may_lack_it)
-        {
-            return Evidence::AwaitsList(list.spec.name.clone());
+        if !uses_dns {
+            for list in self.lists.iter().filter(|list| crawler.lists.contains(&list.spec.name)) {
+                if list.is_outdated(self.now.wall) {
+                    return Evidence::Outdated(list.spec.name.clone());
+                }
+                if self.refetches && list.is_older_than(MAX_LIST_AGE_FOR_A_MISS, self.now) {
+                    return Evidence::AwaitsList(list.spec.name.clone());
+                }
+            }
         }
         if crawler.verify_only {
             return Evidence::Unconfirmed;

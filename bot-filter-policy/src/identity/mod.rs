@@ -7,6 +7,7 @@ pub mod claims;
 pub mod crawler;
 pub mod failure;
 pub mod judge;
+pub mod name_cache;
 pub mod names;
 pub mod signatures;
 pub mod verdict;

@@ -19,10 +19,12 @@ pub enum Names {
 impl Names {
     /// Whether any of the queries went unanswered.
     pub fn has_failure(&self) -> bool {
-        match self {
-            Self::NoAnswer(_) => true,
-            Self::Found(names) => names.iter().any(|(_, forward)| *forward == Forward::NoAnswer),
-        }
+        matches!(self, Self::NoAnswer(_)) || self.any(Forward::NoAnswer)
+    }
+
+    /// Whether the forward look-up of any name had this result.
+    pub fn any(&self, wanted: Forward) -> bool {
+        matches!(self, Self::Found(names) if names.iter().any(|(_, forward)| *forward == wanted))
     }
 }
 

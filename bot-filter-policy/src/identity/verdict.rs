@@ -5,6 +5,7 @@ use std::{fmt, sync::Arc};
 use ipnet::IpNet;
 
 use crate::{
+    address::shown,
     identity::{
         crawler::Crawler,
         failure::Failure,
@@ -32,12 +33,18 @@ pub enum Evidence {
     Local,
     TrustedProxy(String),
     UntrustedCdn(String),
+    /// With the address of a proxy that `--trusted-proxy` does not name.
+    UnnamedProxy(IpNet),
     NoMethod,
     /// Only a signature verifies this crawler.
     Unsigned,
     /// The crawler's methods can confirm it but never deny it, and none has confirmed.
     Unconfirmed,
+    /// With a DNS name of the crawler's that does not resolve back, as some of its real ones do not.
+    OneWayName(String),
     NotFresh(String),
+    /// The list was made so long ago that it may lack the crawler's newer addresses.
+    Outdated(String),
     /// The caller should fetch the crawler's lists again.
     AwaitsList(String),
     /// The caller should look the address up, and ask again.
@@ -60,6 +67,9 @@ pub struct Judgement {
 }
 
 impl Judgement {
+    pub const NO_CLAIM: Self =
+        Self { verdict: Verdict::None, crawler: None, evidence: Evidence::NoClaim };
+
     /// Whether what verified it is something that anyone can rent.
     pub fn is_rented(&self) -> bool {
         let mut shared = self.crawler.iter().flat_map(|crawler| &crawler.shared_methods);
@@ -71,6 +81,16 @@ impl Judgement {
             Evidence::Signed(_) => self.crawler.as_ref().is_some_and(|crawler| crawler.shared),
             _ => false,
         }
+    }
+
+    /// Whether it is verified, by an identity that not just anyone can rent.
+    pub fn is_a_real_crawler(&self) -> bool {
+        self.verdict == Verdict::Verified && !self.is_rented()
+    }
+
+    /// The crawler that an impostor has named.
+    pub fn false_claim(&self) -> Option<&Arc<Crawler>> {
+        self.crawler.as_ref().filter(|_| self.verdict == Verdict::Impostor)
     }
 
     /// Ranks the crawlers that one address verifies. A crawler's first list and first pattern are
@@ -88,11 +108,11 @@ impl Judgement {
 
 impl Evidence {
     /// Whether the claim is unknown only because DNS or a download has not answered.
+    #[expect(clippy::match_same_arms, reason = "one arm is DNS's, and one the lists'")]
     pub fn is_in_doubt(&self) -> bool {
         match self {
-            Self::AwaitsDns | Self::NoDnsAnswer(_) | Self::NotFresh(_) | Self::AwaitsList(_) => {
-                true
-            }
+            Self::AwaitsDns | Self::NoDnsAnswer(_) => true,
+            Self::NotFresh(_) | Self::Outdated(_) | Self::AwaitsList(_) => true,
             Self::BadSignature(failure) => failure.is_in_doubt(),
             _ => false,
         }
@@ -162,6 +182,20 @@ impl fmt::Display for Evidence {
             Self::UntrustedCdn(cdn) => write!(
                 out,
                 "the address belongs to {cdn}; if the site is behind it, add --trusted-proxy {cdn}"
+            ),
+            Self::UnnamedProxy(prefix) => write!(
+                out,
+                "the address seems to be a proxy's; if it is yours, add --trusted-proxy {}",
+                shown(*prefix)
+            ),
+            Self::OneWayName(name) => write!(
+                out,
+                "its name {name} does not resolve back to it, but neither do some of this \
+                 crawler's real names"
+            ),
+            Self::Outdated(list) => write!(
+                out,
+                "the list {list} is over a year old, and may lack the crawler's newer addresses"
             ),
             Self::NoMethod => {
                 write!(out, "there is no list or DNS method to verify this crawler by")

@@ -3,15 +3,15 @@
 use aho_corasick::{AhoCorasick, AhoCorasickBuilder};
 use anyhow::Result;
 
-use super::{MAX_RULES, Rule};
+use super::rule::{MAX_RULES, Rule};
 
-/// A set of rules, by their places.
+/// A set of rules, by their indices.
 #[derive(Clone, Debug, Default)]
 pub struct RuleSet([u64; MAX_RULES / 64]);
 
 impl RuleSet {
-    fn add(&mut self, place: usize) {
-        self.0[place / 64] |= 1 << (place % 64);
+    fn add(&mut self, rule: usize) {
+        self.0[rule / 64] |= 1 << (rule % 64);
     }
 
     pub fn or(self, other: &Self) -> Self {
@@ -55,11 +55,11 @@ impl WordIndex {
     ) -> Result<Self> {
         let mut index = Self { search: None, rules: Vec::new(), always: RuleSet::default() };
         let mut words = Vec::new();
-        for (place, own) in rules.iter().map(words_of).enumerate() {
+        for (rule, own) in rules.iter().map(words_of).enumerate() {
             if own.is_empty() || own.iter().any(|word| word.is_empty()) {
-                index.always.add(place);
+                index.always.add(rule);
             } else {
-                index.rules.extend(own.iter().map(|_| place));
+                index.rules.extend(own.iter().map(|_| rule));
                 words.extend(own);
             }
         }

@@ -2,7 +2,6 @@
 //!
 //! Every matching rule applies and the strictest result wins, but `allow` stops the rules below it.
 
-mod counters;
 pub mod hints;
 mod index;
 mod outcome;
@@ -11,44 +10,25 @@ mod rule;
 mod safeguards;
 mod written;
 
-use std::{net::IpAddr, num::NonZeroU32};
+use std::net::IpAddr;
 
 use aho_corasick::AhoCorasick;
 use anyhow::{Result, bail, ensure};
-pub use counters::Counters;
-pub use outcome::{RuleBan, rule_of};
 pub use recipes::Recipe;
-pub use rule::{Per, Rule, RuleAction};
+pub use rule::{MAX_RULES, Per, Rule, RuleAction, RuleSettings};
 
-use self::{index::WordIndex, outcome::Case};
+use self::{index::WordIndex, outcome::MatchedRequest};
 use crate::{
+    counters::Meter,
     decision::{Cause, Decision, Facts},
-    identity::verdict::Evidence,
-    limits::Meter,
-    list::List,
+    list::{List, ListSpec},
     list_set::ListSet,
     request::{
         Request, Seen,
-        hosts::HostPattern,
+        client::Forwards,
         path::{Path, Pattern},
     },
-    time::Now,
 };
-
-pub const MAX_RULES: usize = 256;
-
-/// The settings that all rules share.
-#[derive(Clone, Debug)]
-pub struct RuleSettings {
-    /// Whether a client that is known only through a trusted proxy can be banned.
-    pub bans_proxied: bool,
-    /// For each rule's breaker.
-    pub max_bans_per_minute: NonZeroU32,
-    /// The site's own hosts.
-    pub sites: Vec<HostPattern>,
-    /// Whether the daemon follows a log.
-    pub follows: bool,
-}
 
 #[derive(Debug)]
 pub struct Rules {
@@ -57,7 +37,7 @@ pub struct Rules {
     paths: WordIndex,
     agents: WordIndex,
     has_paths: bool,
-    /// The places of the `allow` rules that have a list.
+    /// The indices of the `allow` rules that have a list.
     allows_by_list: Vec<usize>,
 }
 
@@ -67,13 +47,13 @@ impl Rules {
             rules.len() <= MAX_RULES,
             "the limit is {MAX_RULES} rules; a key can hold many values"
         );
-        for (place, rule) in rules.iter().enumerate() {
-            if rules[..place].iter().any(|earlier| earlier.name.eq_ignore_ascii_case(&rule.name)) {
+        for (index, rule) in rules.iter().enumerate() {
+            if rules[..index].iter().any(|earlier| earlier.name.eq_ignore_ascii_case(&rule.name)) {
                 bail!("{}: an earlier rule is named {:?} too; rename one", rule.place, rule.name);
             }
         }
-        let is_allow_by_list = |place: &usize| {
-            rules[*place].action == RuleAction::Allow && rules[*place].list.is_some()
+        let is_allow_by_list = |index: &usize| {
+            rules[*index].action == RuleAction::Allow && rules[*index].list.is_some()
         };
         Ok(Self {
             paths: WordIndex::new(
@@ -101,10 +81,10 @@ impl Rules {
         self.all.is_empty()
     }
 
-    /// The place of the first `allow` rule whose source has no copy. The rules below it wait.
+    /// The index of the first `allow` rule whose list has not loaded. The rules below it wait.
     fn first_waiting(&self, lists: &ListSet) -> Option<usize> {
-        let lacks_a_copy = |place: &usize| {
-            list_of(&self.all[*place], lists).is_none_or(|list| list.origin().is_none())
+        let lacks_a_copy = |index: &usize| {
+            list_of(&self.all[*index], lists).is_none_or(|list| list.origin().is_none())
         };
         self.allows_by_list.iter().copied().find(lacks_a_copy)
     }
@@ -138,60 +118,57 @@ impl Rules {
         })
     }
 
-    pub(crate) fn apply(
-        &self,
-        request: &Request,
-        facts: &Facts,
-        meter: &impl Meter,
-        now: Now,
-    ) -> Decision {
-        let Some(client) = facts.client.filter(|_| !self.is_empty()) else { return Decision::Pass };
-        if safeguards::is_real_crawler(facts) {
-            if let Evidence::Named(_) = facts.judgement.evidence {
-                meter.with_counters(|counters| counters.note_crawler(client.address));
-            }
+    /// The rules that would stop this User-Agent by name, if it were not a verified crawler's.
+    pub fn naming(&self, agent: &[u8]) -> impl Iterator<Item = &Rule> {
+        let rules = self.agents.find(agent).map(|index| &self.all[index]);
+        rules.filter(|rule| !rule.agents.is_empty() && rule.action != RuleAction::Allow)
+    }
+
+    pub(crate) fn apply(&self, request: &Request, facts: &Facts, meter: Meter) -> Decision {
+        let Some(client) = facts.client else { return Decision::Pass };
+        if self.is_empty() || facts.judgement.is_a_real_crawler() {
             return Decision::Pass;
         }
-        let mut matching = self.matching(request, facts, client.address);
-        let shared = safeguards::shared_by(facts, client.address);
-        if let Some(cdn) = shared {
+        let lists = facts.protection.lists;
+        let mut matching = self.matching(request, lists, client.address);
+        let proxy = lists.holder(client.address.into(), ListSpec::is_proxy);
+        let is_shared = proxy.is_some() || client.forwards == Forwards::Surely;
+        if is_shared {
             matching.retain(|rule| {
-                let from = list_of(rule, facts.lists);
-                from.is_some_and(|from| safeguards::names_the_cdn(from, cdn, facts, client.address))
+                let both = list_of(rule, lists).zip(proxy);
+                both.is_some_and(|(from, cdn)| {
+                    safeguards::names_the_cdn(from, cdn, facts, client.address)
+                })
             });
             if matching.is_empty() {
-                meter.with_counters(Counters::note_skipped);
+                meter.note_skipped();
             }
         }
-        if matching.is_empty() || safeguards::is_spared(request, facts, client.address) {
+        if matching.is_empty()
+            || facts.protection.from_rules(client.address)
+            || safeguards::is_open_to_all(request)
+        {
             return Decision::Pass;
         }
         // A banned client gets here with a rented identity, or in a log. It must not earn the ban again.
-        if facts.is_banned && shared.is_none() && !facts.judgement.evidence.is_in_doubt() {
+        if facts.is_banned && !is_shared && !facts.judgement.evidence.is_in_doubt() {
             return Decision::Refuse(Cause::Banned);
         }
-        let case = Case {
-            settings: &self.settings,
-            request,
-            facts,
-            client,
-            is_shared: shared.is_some(),
-            now,
-        };
-        meter.with_counters(|counters| {
-            let outcomes = matching.iter().map(|rule| case.outcome(rule, counters));
-            outcomes.fold(Decision::Pass, Decision::or_stricter)
-        })
+        let matched = MatchedRequest { settings: &self.settings, request, facts, client, meter };
+        matching
+            .iter()
+            .map(|rule| matched.outcome(rule))
+            .fold(Decision::Pass, Decision::or_stricter)
     }
 
     /// The rules that match, down to the first `allow` that does.
-    fn matching(&self, request: &Request, facts: &Facts, address: IpAddr) -> Vec<&Rule> {
-        let end = self.first_waiting(facts.lists).unwrap_or(self.all.len());
+    fn matching(&self, request: &Request, lists: &ListSet, address: IpAddr) -> Vec<&Rule> {
+        let end = self.first_waiting(lists).unwrap_or(self.all.len());
         let matches = |rule: &&Rule| {
             let is_from = |list: &List| list.covering(address.into()).is_some();
             self.is_counted(rule, request.seen)
                 && any_or_none(&rule.statuses, |statuses| statuses.contains(&request.status))
-                && (rule.from.is_empty() || list_of(rule, facts.lists).is_some_and(is_from))
+                && (rule.from.is_empty() || list_of(rule, lists).is_some_and(is_from))
         };
         let rules = self.fitting(request, end).filter(matches);
         rules.take_while(|rule| rule.action != RuleAction::Allow).collect()

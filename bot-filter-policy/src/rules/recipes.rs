@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::Rule;
+use super::rule::Rule;
 use crate::keyword::keyword;
 
 keyword! {

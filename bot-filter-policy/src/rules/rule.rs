@@ -1,13 +1,15 @@
 //! What a rule matches, and what it does.
 
-use std::{fmt, net::IpAddr, ops::RangeInclusive, str::FromStr, sync::Arc, time::Duration};
+use std::{
+    fmt, net::IpAddr, num::NonZeroU32, ops::RangeInclusive, str::FromStr, sync::Arc, time::Duration,
+};
 
 use anyhow::{Context, Result, bail};
 use ipnet::IpNet;
 use serde_with::DeserializeFromStr;
 
 use crate::{
-    address::subscriber,
+    address::{subnet, subscriber},
     keyword::keyword,
     list::Location,
     request::{hosts::HostPattern, path::Pattern},
@@ -15,6 +17,21 @@ use crate::{
 };
 
 const MAX_BAN: Duration = Duration::from_hours(366 * 24);
+
+pub const MAX_RULES: usize = 256;
+
+/// The settings that all rules share.
+#[derive(Clone, Debug)]
+pub struct RuleSettings {
+    /// Whether a client that is known only through a trusted proxy can be banned.
+    pub bans_proxied: bool,
+    /// For each rule's breaker.
+    pub max_bans_per_minute: NonZeroU32,
+    /// The site's own hosts.
+    pub sites: Vec<HostPattern>,
+    /// Whether the daemon follows a log.
+    pub follows: bool,
+}
 
 keyword! {
     /// What a rule counts and bans.
@@ -26,9 +43,7 @@ impl Per {
     pub fn prefix(self, address: IpAddr) -> IpNet {
         match self {
             Self::Address => subscriber(address),
-            Self::Subnet | Self::Network => {
-                IpNet::new_assert(address, if address.is_ipv4() { 24 } else { 48 }).trunc()
-            }
+            Self::Subnet | Self::Network => subnet(address),
         }
     }
 }

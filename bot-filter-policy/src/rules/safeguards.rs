@@ -1,14 +1,13 @@
-//! Whom the rules never touch, and which requests never earn a ban. Nothing turns these off.
+//! Which requests the rules leave alone, and which never earn a ban. Nothing turns these off.
 
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 
 use crate::{
-    address::{is_local, is_too_wide},
+    address::is_too_wide,
     decision::Facts,
-    identity::verdict::Verdict,
-    list::{List, ListSpec, Location, Role, Standing},
+    list::{List, Location, Role},
     networks::Selection,
     request::{
         Request,
@@ -17,26 +16,9 @@ use crate::{
     },
 };
 
-pub fn is_spared(request: &Request, facts: &Facts, address: IpAddr) -> bool {
-    let is_trusted = facts.lists.holder(address.into(), |spec| {
-        spec.role == Role::Allow || spec.standing == Standing::Verified
-    });
-    is_real_crawler(facts)
-        || is_trusted.is_some()
-        || is_local(address)
-        || facts.is_this_host
-        || facts.lists.lacks_allowed()
-        || always_passes(&request.target) && !request.target.contains('?')
-}
-
-/// Whether it is verified, by an identity that not just anyone can rent.
-pub fn is_real_crawler(facts: &Facts) -> bool {
-    facts.judgement.verdict == Verdict::Verified && !facts.judgement.is_rented()
-}
-
-/// The CDN or proxy that the address belongs to, which many people share.
-pub fn shared_by<'a>(facts: &Facts<'a>, address: IpAddr) -> Option<(&'a List, IpNet)> {
-    facts.lists.holder(address.into(), ListSpec::is_proxy)
+/// With a query, robots.txt could be asked for without end, past any cache.
+pub fn is_open_to_all(request: &Request) -> bool {
+    always_passes(&request.target) && !request.target.contains('?')
 }
 
 /// Whether a rule's list names this CDN's network or range itself, and does not merely cover it.
@@ -48,7 +30,7 @@ pub fn names_the_cdn(
 ) -> bool {
     let is_named = |location: &Location| match location {
         Location::Selector(selector) => {
-            facts.asn.map(Selection::Network).as_ref() == Some(&selector.selection)
+            facts.asn().map(Selection::Network).as_ref() == Some(&selector.selection)
         }
         Location::Inline(prefix) => prefix.contains(&address) && !is_too_wide(prefix),
         Location::File(_) | Location::Url(_) => false,

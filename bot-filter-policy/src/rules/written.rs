@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Deserializer, de};
 
-use super::{Per, Rule, RuleAction};
+use super::rule::{Per, Rule, RuleAction};
 use crate::{
     list::Location,
     request::{hosts::HostPattern, path::Pattern},

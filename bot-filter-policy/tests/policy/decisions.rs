@@ -1,14 +1,11 @@
 use std::time::Duration;
 
 use bot_filter_policy::{
-    decision::Decision,
-    limits::{Limits, Preview},
-    list::Role,
-    robots::history::Violation,
+    decision::Decision, engine::Counting, list::Role, robots::history::Violation,
 };
 
 use crate::fixtures::{
-    BROWSER, START, Visit, confirmed, missing, policy, silence, usual_lists, visit,
+    BROWSER, START, Site, Visit, confirmed, missing, policy, silence, usual_lists, visit,
 };
 
 fn words(decision: &Decision) -> String {
@@ -20,7 +17,7 @@ fn words(decision: &Decision) -> String {
 }
 
 fn first_decision(entries: &str, visit: &Visit) -> String {
-    words(&visit.decide(&policy(entries), &usual_lists(), &Limits::default(), START).0)
+    words(&Site::new(policy(entries), usual_lists()).decision(visit))
 }
 
 #[test]
@@ -87,8 +84,7 @@ fn a_block_spares_the_verified_and_asks_a_claim_in_doubt_to_come_back() {
 #[test]
 fn blocklists_wait_for_an_allow_list_that_has_no_copy() {
     let lists = [&usual_lists()[..], &[missing("partners", Role::Allow)]].concat().into();
-    let (decision, _) =
-        visit("198.51.100.1", BROWSER).decide(&policy(""), &lists, &Limits::default(), START);
+    let decision = Site::new(policy(""), lists).decision(&visit("198.51.100.1", BROWSER));
     assert_eq!(decision, Decision::Pass);
 }
 
@@ -106,8 +102,7 @@ fn only_a_settled_rule_of_robots_txt_is_enforced_and_only_on_the_chosen_categori
 
 #[test]
 fn a_limit_is_used_up_only_by_its_own_verdict_and_a_preview_agrees_without_using_it() {
-    let (policy, lists) = (policy("search=limit 2/m,impostor=allow"), usual_lists());
-    let limits = Limits::default();
+    let mut site = Site::new(policy("search=limit 2/m,impostor=allow"), usual_lists());
     let (real, impostor) = (visit("192.0.2.5", "Googlebot"), visit("203.0.113.9", "Googlebot"));
     let robots_txt = Visit { target: "/robots.txt", ..real.clone() };
     for (second, visit, expected) in [
@@ -120,9 +115,9 @@ fn a_limit_is_used_up_only_by_its_own_verdict_and_a_preview_agrees_without_using
         (29, &real, "429 search"),
         (30, &real, "pass"),
     ] {
-        let now = START.after(Duration::from_secs(second));
-        let (previewed, _) = visit.decide(&policy, &lists, &Preview(&limits), now);
-        let (decided, _) = visit.decide(&policy, &lists, &limits, now);
+        site.now = START.after(Duration::from_secs(second));
+        let previewed = site.decision(&Visit { counting: Counting::Preview, ..visit.clone() });
+        let decided = site.decision(visit);
         assert_eq!((&*words(&decided), &previewed), (expected, &decided), "at {second} s");
     }
 }

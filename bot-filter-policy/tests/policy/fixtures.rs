@@ -9,16 +9,21 @@ use std::{
 use bot_filter_policy::{
     actions::RequestPolicy,
     address::parse_prefix,
-    bans::strikes::Strike,
-    decision::{Decision, Facts, Policy, decide},
+    bans::{
+        automatic::{self, take_back},
+        ledger::{Entry, Kind, Ledger},
+    },
+    decision::Decision,
+    engine::{self, Answer, Context, Counting, Effect, Engine},
     identity::{
         catalog::Catalog,
         judge::Judge,
         names::{Forward, Names},
     },
-    limits::Meter,
-    list::{List, ListSpec, Origin, Role, Snapshot, Standing},
+    list::{List, ListSpec, Origin, Role, Snapshot},
     list_set::ListSet,
+    networks::Networks,
+    policy::Policy,
     prefixes::PrefixSet,
     request::{Request, client::Client},
     robots::history::Violation,
@@ -36,26 +41,14 @@ pub fn prefixes(text: &str) -> Arc<PrefixSet> {
 }
 
 pub fn download(prefixes: Arc<PrefixSet>, now: Now) -> Snapshot {
-    Snapshot {
-        prefixes,
-        origin: Origin::Download,
-        fetched_at: Some(now.wall),
-        fetched_uptime: Some(now.uptime),
-        validators: <_>::default(),
-    }
+    let (fetched_at, fetched_uptime) = (Some(now.wall), Some(now.uptime));
+    Snapshot { fetched_at, fetched_uptime, ..Snapshot::local(prefixes, Origin::Download) }
 }
 
 /// A list that has never been downloaded.
 pub fn missing(name: &str, role: Role) -> List {
-    let standing = match role {
-        Role::Crawler => Standing::Verified,
-        Role::Cdn | Role::Rule => Standing::Unverified,
-        Role::Allow | Role::TrustedProxy => Standing::Allowed,
-        Role::Block => Standing::Blocked,
-    };
     let locations = vec!["https://lists.example/".parse().unwrap()];
-    let spec = ListSpec { name: name.into(), role, standing, locations, format: <_>::default() };
-    List::new(Arc::new(spec), None)
+    List::new(Arc::new(ListSpec::new(name, role, locations)), None)
 }
 
 /// A list that was downloaded at `START`.
@@ -67,6 +60,8 @@ pub fn usual_lists() -> ListSet {
     ListSet::from(vec![
         list("google-common", Role::Crawler, "192.0.2.0/27"),
         list("google-special", Role::Crawler, "192.0.2.32/27"),
+        list("google-fetchers", Role::Crawler, "192.0.2.96/28"),
+        list("google-agents", Role::Crawler, "192.0.2.112/28"),
         list("openai-gptbot", Role::Crawler, "192.0.2.64/27"),
         missing("anthropic", Role::Crawler),
         list("cloudflare", Role::Cdn, "104.16.0.0/13"),
@@ -90,6 +85,18 @@ pub fn confirmed(name: &str) -> Names {
 
 pub fn judge(lists: &ListSet, now: Now) -> Judge<'_> {
     Judge { lists, uses_dns: true, refetches: true, now }
+}
+
+pub fn context<'a>(policy: &'a Policy, lists: &'a ListSet, now: Now) -> Context<'a> {
+    static NO_NETWORKS: Networks = Networks { tables: Vec::new(), is_waiting: false };
+    Context {
+        policy,
+        judge: judge(lists, now),
+        networks: &NO_NETWORKS,
+        is_dry_run: false,
+        kernel_sees_every_client: true,
+        now,
+    }
 }
 
 /// Entries are written as flags are, with commas between them.
@@ -147,6 +154,7 @@ pub struct Visit<'a> {
     pub more: Request<'a>,
     pub names: Option<Names>,
     pub is_banned: bool,
+    pub counting: Counting,
     pub robots_violation: Option<Violation>,
 }
 
@@ -159,39 +167,96 @@ pub fn visit<'a>(chain: &'a str, agent: &'a str) -> Visit<'a> {
         more: Request::default(),
         names: Some(no_name()),
         is_banned: false,
+        counting: Counting::InFull,
         robots_violation: None,
     }
 }
 
-impl Visit<'_> {
-    pub fn decide(
-        &self,
-        policy: &Policy,
-        lists: &ListSet,
-        limits: &impl Meter,
-        now: Now,
-    ) -> (Decision, Option<Strike>) {
+/// An engine with its settings and its ledger.
+pub struct Site {
+    pub policy: Policy,
+    pub lists: ListSet,
+    pub engine: Engine,
+    pub ledger: Ledger,
+    pub now: Now,
+}
+
+impl Site {
+    pub fn new(policy: Policy, lists: ListSet) -> Self {
+        Self { policy, lists, engine: Engine::default(), ledger: Ledger::default(), now: START }
+    }
+
+    /// Each rule is the inside of an inline table. There is no blocklist.
+    pub fn with_rules(each: &[&str]) -> Self {
+        let mut lists = usual_lists().to_vec();
+        lists.retain(|list| list.spec.role != Role::Block);
+        let rules = rules(&format!("rule = [{{{}}}]", each.join("}, {")), &mut lists);
+        Self::new(Policy { rules, ..policy("") }, lists.into())
+    }
+
+    pub fn context(&self) -> Context<'_> {
+        context(&self.policy, &self.lists, self.now)
+    }
+
+    pub fn answer(&self, visit: &Visit) -> Answer {
         let request = Request {
-            agent: self.agent.as_bytes().into(),
-            target: self.target.into(),
-            fetch_mode: self.fetch_mode.into(),
-            ..self.more.clone()
+            agent: visit.agent.as_bytes().into(),
+            target: visit.target.into(),
+            fetch_mode: visit.fetch_mode.into(),
+            ..visit.more.clone()
         };
-        let (client, claims) =
-            (Client::from_chain(self.chain, lists), CATALOG.claims.find(&request.agent));
-        let address = client.map(|client| client.address);
-        let facts = Facts {
-            client,
-            claims: &claims,
-            judgement: &judge(lists, now).claims(&claims, address, self.names.as_ref()),
-            lists,
-            is_banned: self.is_banned,
-            is_this_host: false,
-            asn: None,
-            robots_violation: self.robots_violation,
-        };
-        let decision = decide(policy, &request, &facts, limits, now);
-        let strike = Strike::of(policy, &request, &facts, &decision);
-        (decision, strike)
+        let client = Client::from_chain(visit.chain, &self.lists).unwrap();
+        if visit.is_banned {
+            let ban = Entry::new(Kind::Ban, client.address.into(), "", "", self.now);
+            self.engine.put(&mut Ledger::default(), vec![ban]);
+        }
+        let (claims, context) = (CATALOG.claims.find(&request.agent), self.context());
+        let asked = engine::Visit::new(&request, client, &claims);
+        let asked = engine::Visit { counting: visit.counting, ..asked };
+        let judgement = self.engine.identify_by(context.judge, &asked, visit.names.as_ref());
+        self.engine.decide(&context, &asked, judgement, |_| visit.robots_violation)
+    }
+
+    /// Puts no ban in force, so that one client can show what several requests would get.
+    pub fn decision(&self, visit: &Visit) -> Decision {
+        let decision = self.answer(visit).decision;
+        decision.ban().inspect(|ban| self.engine.settle(ban));
+        decision
+    }
+
+    /// Carries out the effects too. A second look-up gives the same names as the first.
+    pub fn take(&mut self, visit: &Visit) -> Decision {
+        let Answer { decision, effects, .. } = self.answer(visit);
+        self.carry_out(effects, visit.names.as_ref());
+        decision
+    }
+
+    pub fn carry_out(&mut self, effects: Vec<Effect>, names: Option<&Names>) {
+        for effect in effects {
+            let (protection, now) = (self.engine.protection(self.context().judge), self.now);
+            let changes = match effect {
+                Effect::LookUpAgain(address) => {
+                    let effects = self.engine.dns_answer(&self.context(), address, names.unwrap());
+                    self.carry_out(effects, None);
+                    continue;
+                }
+                Effect::Ban(ban) => {
+                    self.engine.settle(&ban);
+                    automatic::entries(&[ban], &self.ledger, protection, "web1", now)
+                }
+                Effect::Learn(lesson) => {
+                    let around = self.ledger.overlapping(Kind::Ban, lesson.prefix);
+                    take_back(around, &self.ledger, protection, "web1", now)
+                }
+                Effect::Fetch { .. } | Effect::Report(_) => continue,
+            };
+            self.engine.put(&mut self.ledger, changes);
+        }
+    }
+
+    /// The bans that apply, with spaces between them.
+    pub fn bans(&self) -> String {
+        let bans = self.ledger.all().filter(|ban| ban.applies(self.now));
+        bans.map(|ban| ban.prefix.to_string()).collect::<Vec<_>>().join(" ")
     }
 }

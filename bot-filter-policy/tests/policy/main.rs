@@ -1,8 +1,9 @@
 //! The decisions, as tables and in a simulation. None of this needs root, a network or a clock.
 
+mod bans;
 mod decisions;
 mod fixtures;
+mod protection;
 mod rules;
 mod simulation;
-mod strikes;
 mod verdicts;

@@ -3,31 +3,23 @@
 use std::time::Duration;
 
 use bot_filter_policy::{
-    decision::{Decision, Policy},
-    limits::{Limits, Preview},
+    decision::Decision,
+    engine::Counting,
     list::Role,
-    list_set::ListSet,
     request::{Request, Seen},
     rules::Recipe,
 };
 use strum::VariantArray;
 
 use crate::fixtures::{
-    BROWSER, START, Visit, change, confirmed, list, missing, policy, rules, silence, usual_lists,
-    visit,
+    BROWSER, START, Site, Visit, change, confirmed, list, missing, silence, visit,
 };
 
 const SCRAPER: &str = "203.0.113.9";
 
-struct Site {
-    policy: Policy,
-    lists: ListSet,
-    limits: Limits,
-}
-
 fn in_words(decision: &Decision) -> String {
     match (decision, decision.ban()) {
-        (_, Some((rule, ban))) => format!("{rule} bans {}", ban.prefix),
+        (_, Some(ban)) => format!("{} bans {}", ban.cause.rule().unwrap(), ban.prefix),
         (Decision::Pass, _) => "pass".into(),
         (Decision::Refuse(cause), _) => format!("{} refuses", cause.name()),
         (Decision::Limit { cause, .. }, _) => format!("{} limits", cause.name()),
@@ -35,25 +27,13 @@ fn in_words(decision: &Decision) -> String {
 }
 
 impl Site {
-    /// Each rule is the inside of an inline table.
-    fn new(each: &[&str]) -> Self {
-        let mut lists = usual_lists().to_vec();
-        lists.retain(|list| list.spec.role != Role::Block);
-        let rules = rules(&format!("rule = [{{{}}}]", each.join("}, {")), &mut lists);
-        Self {
-            policy: Policy { rules, ..policy("") },
-            lists: lists.into(),
-            limits: Limits::default(),
-        }
-    }
-
-    fn at(&self, second: u64, visit: &Visit) -> String {
-        let now = START.after(Duration::from_secs(second));
-        in_words(&visit.decide(&self.policy, &self.lists, &self.limits, now).0)
+    fn at(&mut self, second: u64, visit: &Visit) -> String {
+        self.now = START.after(Duration::from_secs(second));
+        self.get(visit)
     }
 
     fn get(&self, visit: &Visit) -> String {
-        self.at(0, visit)
+        in_words(&self.decision(visit))
     }
 }
 
@@ -67,7 +47,7 @@ fn with(more: Request) -> Visit {
 
 #[test]
 fn a_rule_matches_when_each_of_its_keys_does() {
-    let site = Site::new(&[
+    let site = Site::with_rules(&[
         "name='r', action='refuse', from='203.0.113.0/24', path=['/*/blame/', '/a?b=1$'], host='*.example.com', agent=['curl', 'FIREFOX']",
     ]);
     let usual = Visit {
@@ -90,7 +70,7 @@ fn a_rule_matches_when_each_of_its_keys_does() {
 
 #[test]
 fn the_strictest_result_wins_and_an_allow_stops_the_rules_below() {
-    let site = Site::new(&[
+    let site = Site::with_rules(&[
         "name='slow', action='limit 1/h'",
         "name='docs', action='allow', path='/docs/'",
         "name='short', action='ban 1m', path='*.php'",
@@ -113,8 +93,10 @@ fn the_strictest_result_wins_and_an_allow_stops_the_rules_below() {
 
 #[test]
 fn an_allow_holds_only_if_every_server_would_serve_its_path() {
-    let site =
-        Site::new(&["name='docs', action='allow', path='/docs/'", "name='r', action='refuse'"]);
+    let site = Site::with_rules(&[
+        "name='docs', action='allow', path='/docs/'",
+        "name='r', action='refuse'",
+    ]);
     assert_eq!(
         ["/docs/a%2Fb", "/docs/..%2Fadmin"].map(|target| site.get(&page(target))),
         ["pass", "r refuses"]
@@ -123,8 +105,8 @@ fn an_allow_holds_only_if_every_server_would_serve_its_path() {
 
 #[test]
 fn a_ban_comes_with_the_nth_request_in_the_period() {
-    let site = Site::new(&["name='r', action='ban 1m', after='3/10s'"]);
-    let preview = page("/").decide(&site.policy, &site.lists, &Preview(&site.limits), START).0;
+    let mut site = Site::with_rules(&["name='r', action='ban 1m', after='3/10s'"]);
+    let preview = site.decision(&Visit { counting: Counting::Preview, ..page("/") });
     let answers = [0, 8, 10, 12, 13].map(|second| site.at(second, &page("/")));
     assert_eq!(
         (preview, answers.join(", ")),
@@ -137,7 +119,7 @@ fn a_ban_comes_with_the_nth_request_in_the_period() {
 
 #[test]
 fn the_safeguards_spare_whom_they_name() {
-    let mut site = Site::new(&["name='r', action='ban 1m'"]);
+    let mut site = Site::with_rules(&["name='r', action='ban 1m'"]);
     let yandex =
         Visit { names: Some(confirmed("a.yandex.ru")), ..visit("5.255.0.1", "YandexBot/3") };
     for spared in [
@@ -176,14 +158,14 @@ fn a_cdn_s_address_is_skipped_unless_a_rule_names_it() {
     for (from, expected) in
         [("104.16.0.0/12", "r refuses"), ("104.16.0.1", "r refuses"), ("0.0.0.0/0", "pass")]
     {
-        let site = Site::new(&[&format!("name='r', action='ban 1m', from='{from}'")]);
+        let site = Site::with_rules(&[&format!("name='r', action='ban 1m', from='{from}'")]);
         assert_eq!(site.get(&visit("104.16.0.1", BROWSER)), expected, "{from}");
     }
 }
 
 #[test]
 fn the_rules_below_an_allow_with_no_copy_wait() {
-    let mut site = Site::new(&[
+    let mut site = Site::with_rules(&[
         "name='above', action='refuse', path='/a'",
         "name='friends', action='allow', from='https://lists.example/'",
         "name='below', action='refuse'",
@@ -219,7 +201,7 @@ fn a_trap_bans_nobody_whom_a_page_may_have_led_there() {
         ("referer", "https://a.test/", "", false),
     ] {
         let answer =
-            Site::new(&["name='r', action='ban 1m'"]).get(&with(request(name, value, host)));
+            Site::with_rules(&["name='r', action='ban 1m'"]).get(&with(request(name, value, host)));
         assert_eq!(
             answer,
             if bans { "r bans 203.0.113.9/32" } else { "r refuses" },
@@ -230,7 +212,7 @@ fn a_trap_bans_nobody_whom_a_page_may_have_led_there() {
 
 #[test]
 fn requests_that_earn_no_ban_are_counted_apart_and_then_limited() {
-    let site = Site::new(&["name='r', action='ban 1m', after='3/m'"]);
+    let site = Site::with_rules(&["name='r', action='ban 1m', after='3/m'"]);
     let induced = with(Request { fetch_site: "cross-site".into(), ..Request::default() });
     assert_eq!([(); 4].map(|()| site.get(&induced)), ["pass", "pass", "r limits", "r limits"]);
     assert_eq!([(); 2].map(|()| site.get(&page("/"))), ["pass", "pass"]);
@@ -238,7 +220,7 @@ fn requests_that_earn_no_ban_are_counted_apart_and_then_limited() {
 
 #[test]
 fn each_rule_has_a_breaker_of_its_own() {
-    let site = Site::new(&[
+    let mut site = Site::with_rules(&[
         "name='a', action='ban 1m', path='/a'",
         "name='b', action='ban 1m', path='/b'",
     ]);
@@ -256,7 +238,7 @@ fn each_rule_counts_a_request_in_one_place() {
         ("action='ban 1m', status='4xx'", [false, true, true, true]),
         ("action='refuse'", [true, false, false, true]),
     ] {
-        let site = Site::new(&[&format!("name='r', {keys}")]);
+        let site = Site::with_rules(&[&format!("name='r', {keys}")]);
         let hits = |seen, age| {
             let status = if seen == Seen::AtCheck { 0 } else { 404 };
             site.get(&with(Request {

@@ -24,7 +24,8 @@ fn judged(judge: Judge, agent: &str, address: &str, names: Option<&Names>) -> Ju
 
 #[test]
 fn a_claim_is_an_impostors_only_when_every_method_says_no() {
-    let forward = |forward| Names::Found(vec![("a.googlebot.com".into(), forward)]);
+    let named = |name: &str, forward| Names::Found(vec![(name.into(), forward)]);
+    let forward = |forward| named("a.googlebot.com", forward);
     for (agent, address, names, verdict) in [
         ("Googlebot", "192.0.2.5", silence(), Verified),
         ("Googlebot", "203.0.113.9", confirmed("a.googlebot.com"), Verified),
@@ -33,6 +34,8 @@ fn a_claim_is_an_impostors_only_when_every_method_says_no() {
         ("Googlebot", "203.0.113.9", confirmed("a.example.com"), Impostor),
         ("Googlebot", "203.0.113.9", forward(Forward::NoAnswer), Unknown),
         ("Googlebot", "203.0.113.9", silence(), Unknown),
+        ("Baiduspider", "203.0.113.9", named("a.baidu.com", Forward::Denies), Unknown),
+        ("Baiduspider", "203.0.113.9", named("a.example.com", Forward::NotAsked), Impostor),
         ("Googlebot", "10.0.0.1", no_name(), Unknown),
         ("Googlebot", "104.16.0.1", no_name(), Unknown),
         ("Googlebot", "198.51.100.8", no_name(), Unknown),
@@ -63,6 +66,7 @@ fn googles_other_crawlers_borrow_addresses_and_googlebot_keeps_to_its_own() {
         ("Mediapartners-Google", "192.0.2.5", no_name(), Verified),
         ("Mediapartners-Google", "203.0.113.9", common.clone(), Verified),
         ("AdsBot-Google", "203.0.113.9", confirmed("a.gae.googleusercontent.com"), Impostor),
+        ("AdsBot-Google", "203.0.113.9", confirmed("google-proxy-1.google.com"), Verified),
         ("Googlebot", "192.0.2.33", no_name(), Impostor),
         ("Googlebot", "203.0.113.9", special.clone(), Impostor),
     ] {
@@ -71,6 +75,14 @@ fn googles_other_crawlers_borrow_addresses_and_googlebot_keeps_to_its_own() {
             verdict,
             "{agent}"
         );
+    }
+    for agent in
+        ["AdsBot-Google", "APIs-Google", "Google-Safety", "Google-Read-Aloud", "Google-Agent"]
+    {
+        for address in ["192.0.2.5", "192.0.2.33", "192.0.2.97", "192.0.2.113"] {
+            let verdict = judged(judge(&lists, START), agent, address, Some(&no_name())).verdict;
+            assert_eq!(verdict, Verified, "{agent} from {address}");
+        }
     }
     for (address, names, owner) in [
         ("192.0.2.5", no_name(), "googlebot"),
@@ -111,4 +123,24 @@ fn a_lists_local_part_counts_before_its_download_and_nobody_is_accused_meanwhile
     let verdict =
         |address| judged(judge(&lists, START), "Googlebot", address, Some(&no_name())).verdict;
     assert_eq!([verdict("203.0.113.9"), verdict("203.0.113.8")], [Exempt, Unknown]);
+}
+
+#[test]
+fn a_copy_that_was_made_a_year_ago_accuses_nobody_unless_its_publisher_or_dns_backs_it() {
+    for (days, is_from_its_publisher, uses_dns, verdict, warnings) in [
+        (364, false, false, Impostor, 0),
+        (365, false, false, Unknown, 1),
+        (365, true, false, Impostor, 0),
+        (365, false, true, Impostor, 0),
+    ] {
+        let mut copy = list("bing", Role::Crawler, "192.0.2.0/27");
+        copy.snapshot.as_mut().unwrap().created_at =
+            Some(START.wall - Duration::from_hours(days * 24));
+        std::sync::Arc::make_mut(&mut copy.spec).is_from_its_publisher = is_from_its_publisher;
+        let lists = ListSet::from(vec![copy]);
+        let judge = Judge { uses_dns, ..judge(&lists, START) };
+        let of = |address| judged(judge, "bingbot", address, Some(&no_name())).verdict;
+        assert_eq!([of("192.0.2.5"), of("203.0.113.9")], [Verified, verdict], "{days} days");
+        assert_eq!(judge.outdated_lists(&CATALOG).len(), warnings);
+    }
 }

@@ -157,8 +157,8 @@ pub fn list(context: &Context) -> Result<()> {
                     entry.kind.to_string(),
                     entry.prefix.to_string(),
                     left,
-                    entry.host.clone(),
-                    entry.reason.clone(),
+                    entry.host.to_string(),
+                    entry.reason.to_string(),
                 ]
             });
             table(["KIND", "PREFIX", "LEFT>", "MADE ON", "REASON"], rows)

@@ -151,7 +151,11 @@ impl Screen {
         }
         .areas(rest);
         let rows = (self.entries.bans.iter()).map(|ban| {
-            vec![ban.prefix.to_string(), or_dash(ban.expires_at.map(distance)), ban.reason.clone()]
+            vec![
+                ban.prefix.to_string(),
+                or_dash(ban.expires_at.map(distance)),
+                ban.reason.to_string(),
+            ]
         });
         panel(
             frame,

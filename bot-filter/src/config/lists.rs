@@ -9,13 +9,15 @@ use super::{
     options::Options,
     values::{NamedSource, is_name},
 };
-use crate::policy::{
-    identity::catalog::{Catalog, MAIN_LIST},
-    list::{Format, ListSpec, Location, Role, Standing},
-    networks::Selection,
-    packets::Unverified,
+use crate::{
+    policy::{
+        identity::catalog::{Catalog, MAIN_LIST},
+        list::{Format, ListSpec, Location, Role, Standing},
+        networks::Selection,
+        packets::{Unverified, VERIFIED_BY_DNS},
+    },
+    system::stalls,
 };
-use crate::system::stalls;
 
 pub fn specs(options: &Options, catalog: &Catalog) -> Result<Vec<Arc<ListSpec>>> {
     let mut specs = from_catalog(options, catalog);
@@ -52,6 +54,10 @@ pub fn specs(options: &Options, catalog: &Catalog) -> Result<Vec<Arc<ListSpec>>>
         }
         spec.locations.push(source.location.clone());
     }
+    for spec in &mut specs {
+        let published = catalog.lists.get(&spec.name).map(|entry| &entry.sources);
+        spec.is_from_its_publisher &= published == Some(&spec.locations);
+    }
     for selector in specs.iter().flat_map(ListSpec::selectors) {
         if let Selection::Provider(name) = &selector.selection {
             catalog.provider(name)?;
@@ -63,7 +69,7 @@ pub fn specs(options: &Options, catalog: &Catalog) -> Result<Vec<Arc<ListSpec>>>
             "{name:?} cannot name a list; use up to 63 letters, digits, `-` and `_`"
         );
         ensure!(
-            !Source::FIXED.contains(&&**name),
+            !Source::FIXED.contains(&&**name) && name != VERIFIED_BY_DNS,
             "{name:?} is a counter's name; name the list with NAME=SOURCE"
         );
     }
@@ -84,6 +90,11 @@ fn from_catalog(options: &Options, catalog: &Catalog) -> Vec<ListSpec> {
             standing: if verified { Standing::Verified } else { Standing::Unverified },
             locations: entry.sources.clone(),
             format: Format { html: entry.html == Some(true), service: entry.service.clone() },
+            is_shared: entry.shared == Some(true),
+            is_from_its_publisher: entry
+                .sources
+                .iter()
+                .all(|source| matches!(source, Location::Url(_))),
         }
     };
     let mut specs: Vec<ListSpec> = catalog.lists.iter().map(spec).collect();
@@ -132,13 +143,7 @@ fn add(specs: &mut Vec<ListSpec>, source: &NamedSource, role: Role) -> Result<()
         known.locations.push(source.location.clone());
         return Ok(());
     }
-    specs.push(ListSpec {
-        name,
-        role,
-        standing: if role == Role::Block { Standing::Blocked } else { Standing::Allowed },
-        locations: vec![source.location.clone()],
-        format: Format::default(),
-    });
+    specs.push(ListSpec::new(&name, role, vec![source.location.clone()]));
     Ok(())
 }
 

@@ -33,10 +33,10 @@ use crate::{
     policy::{
         actions::RequestPolicy,
         bans::strikes::AutomaticBans,
-        decision::Policy,
         identity::catalog::{Catalog, META_LIST},
         list::{ListSpec, Location},
         packets::{Attach, ConnectionLimit, PacketPolicy, Unverified},
+        policy::Policy,
         request::{callers::TrustedCallers, hosts::HostPattern},
         robots::{self, Robots},
         rules::Per,

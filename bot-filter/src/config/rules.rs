@@ -10,7 +10,7 @@ use crate::{
     policy::{
         address::local_prefixes,
         identity::catalog::Catalog,
-        list::{Format, ListSpec, Location, Role, Standing},
+        list::{ListSpec, Location, Role},
         networks::Selection,
         rules::{Per, Rule, RuleAction, RuleSettings, Rules},
     },
@@ -65,13 +65,7 @@ fn list_for(rule: &Rule, catalog: &Catalog, lists: &mut Vec<Arc<ListSpec>>) -> R
         lists.iter().all(|spec| spec.name != name),
         "a list is named {name:?} too; rename this rule"
     );
-    lists.push(Arc::new(ListSpec {
-        name,
-        role: Role::Rule,
-        standing: Standing::Unverified,
-        locations: rule.from.clone(),
-        format: Format::default(),
-    }));
+    lists.push(Arc::new(ListSpec::new(&name, Role::Rule, rule.from.clone())));
     Ok(lists.len() - 1)
 }
 
@@ -138,6 +132,20 @@ impl Settings {
         warnings
     }
 
+    /// Such a rule stops only the crawler's impostors, which is rarely what was meant.
+    fn rules_that_name_a_crawler(&self) -> Vec<String> {
+        let mut advice = Vec::new();
+        for rule in self.rules().iter().filter(|rule| rule.action != RuleAction::Allow) {
+            let named =
+                rule.agents.iter().flat_map(|agent| self.catalog.claims.find(agent.as_bytes()));
+            let verifiable =
+                named.filter(|crawler| crawler.has_a_method(self.uses_dns) && !crawler.shared);
+            let spared = verifiable.filter_map(|crawler| self.policy.spares(rule, &crawler));
+            advice.extend(spared.map(|spared| format!("the {spared}")));
+        }
+        advice
+    }
+
     pub(super) fn rule_advice(&self) -> Vec<String> {
         let mut advice: Vec<String> = self.rules().iter().filter_map(harm_of).collect();
         for (place, allow) in
@@ -158,6 +166,7 @@ impl Settings {
             };
             advice.push(format!("the rule {} ({}) {effect}", allow.name, allow.place));
         }
+        advice.extend(self.rules_that_name_a_crawler());
         let logged = self.rules().iter().filter(|rule| self.counts_from_the_log(rule));
         let logged: Vec<&Rule> = logged.collect();
         if !logged.is_empty() {
@@ -211,8 +220,8 @@ fn harm_of(rule: &Rule) -> Option<String> {
             "can ban a person, since one page can bring a hundred requests; raise `after`"
         }
         RuleAction::Ban { .. } if rule.per == Per::Subnet => {
-            "bans a client's neighbours with it, and the kernel drops any crawler among them that \
-             only DNS verifies"
+            "bans a client's neighbours with it, and the kernel drops a crawler among them that \
+             only DNS verifies, if this is its first visit"
         }
         _ => return None,
     };

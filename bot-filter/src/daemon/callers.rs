@@ -1,4 +1,4 @@
-//! Keeps apart the callers of `/check` that are not trusted, and says what is wrong with any caller.
+//! Counts the callers of `/check` that are not trusted, and says what is wrong with any caller.
 
 use std::{
     collections::BTreeMap,
@@ -13,7 +13,6 @@ use nix::unistd::User;
 
 use crate::{
     policy::{
-        limits::Limits,
         request::callers::{Caller, TrustedCallers},
         time::Now,
     },
@@ -35,7 +34,6 @@ struct Tally {
 #[derive(Default)]
 pub struct Callers {
     untrusted: Mutex<BTreeMap<Caller, Tally>>,
-    untrusted_limits: Limits,
     /// Once the kernel has named one user, an unknown caller is just one that hung up early.
     has_named_a_user: AtomicBool,
     /// The uptime at which an earlier version's snippet last asked.
@@ -56,11 +54,6 @@ impl Callers {
             let tally = untrusted.entry(caller).or_default();
             *tally = Tally { requests: tally.requests + 1, latest: now.uptime };
         }
-    }
-
-    /// What the untrusted callers have used up between them. No trusted caller's answer depends on it.
-    pub fn untrusted_limits(&self) -> &Limits {
-        &self.untrusted_limits
     }
 
     pub fn note_outdated_snippet(&self, now: Now) {

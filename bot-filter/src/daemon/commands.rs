@@ -10,7 +10,7 @@ use tokio::{
     runtime::Handle,
 };
 
-use super::{Daemon, memory, networks, status, supervisor::off_thread, why};
+use super::{memory, networks, parts::Daemon, status, supervisor::off_thread, why};
 use crate::{
     control::{Call, Configuration, NewEntries, SnippetSettings},
     policy::bans::changes::Addition,
@@ -88,9 +88,9 @@ fn answer(daemon: &Daemon, call: Call) -> Result<String> {
                 "the daemon has no listener for a web server to ask; set `listen`, and run \
                  `systemctl restart bot-filter`"
             );
-            success(daemon.gate.probes().start()?)
+            success(daemon.gate.probes.start()?)
         }
-        Call::FinishProbes => success(daemon.gate.probes().finish()),
+        Call::FinishProbes => success(daemon.gate.probes.finish()),
         Call::Status => success(status::status(daemon)),
         Call::Stats => success(status::stats(daemon)?),
         Call::Reload => success(daemon.reload()?),

@@ -2,7 +2,10 @@
 
 use std::{
     net::IpAddr,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use anyhow::{Result, ensure};
@@ -16,8 +19,10 @@ use crate::{
     lists::{self, Cache},
     networks::Source,
     policy::{
+        engine::Context,
         list::{List, ListSpec, Location, Role, check_total},
         prefixes::PrefixSet,
+        time::Now,
     },
     system::sync::locked,
 };
@@ -26,17 +31,35 @@ pub struct Current {
     view: ArcSwap<View>,
     /// Held for each change of the view, so that the kernel and the view change in the same order.
     filter: Mutex<Option<Filter>>,
+    has_an_unfiltered_interface: AtomicBool,
 }
 
 impl Current {
     /// The filter, if there is one, must have been built from this view.
     pub fn new(view: View, filter: Option<Filter>) -> Self {
-        Self { view: ArcSwap::from_pointee(view), filter: Mutex::new(filter) }
+        Self {
+            view: ArcSwap::from_pointee(view),
+            filter: Mutex::new(filter),
+            has_an_unfiltered_interface: AtomicBool::default(),
+        }
     }
 
     /// Takes no lock.
     pub fn view(&self) -> Arc<View> {
         self.view.load_full()
+    }
+
+    /// What the engine is to know of a view.
+    pub fn context<'a>(&self, view: &'a View, now: Now) -> Context<'a> {
+        Context {
+            policy: &view.settings.policy,
+            judge: view.verifier().judge(now),
+            networks: view.networks(),
+            is_dry_run: view.settings.packets.dry_run,
+            kernel_sees_every_client: view.filters_every_client()
+                && !self.has_an_unfiltered_interface.load(Ordering::Relaxed),
+            now,
+        }
     }
 
     /// Puts a changed view in force, in the kernel first. If that fails, nothing has changed.
@@ -80,7 +103,7 @@ impl Current {
             if new.spec.role == Role::Cdn {
                 return Ok(view.with_networks(lists, view.network_sources().to_vec()));
             }
-            Ok(view.with(lists, view.allowed().clone()))
+            Ok(view.with_lists(lists))
         })
     }
 
@@ -95,9 +118,9 @@ impl Current {
         })
     }
 
-    /// Reads `allowed` under the lock, so that an older set never replaces a newer one.
-    pub fn replace_allowed(&self, allowed: impl FnOnce() -> Arc<PrefixSet>) -> Result<()> {
-        self.change(|view| Ok(view.with(view.configured_lists().to_vec(), allowed())))
+    /// Two calls must not overlap, or an older set could replace a newer one.
+    pub fn replace_trusted(&self, allowed: Arc<PrefixSet>, crawlers: Arc<PrefixSet>) -> Result<()> {
+        self.change(|view| Ok(view.with_trusted(allowed, crawlers)))
     }
 
     /// Keeps each downloaded copy whose sources are the same, and reads every file again.
@@ -137,13 +160,22 @@ impl Current {
                     *source = latest;
                 }
             }
-            View::new(settings, lists, sources, view.allowed().clone())
+            View::new(
+                settings,
+                lists,
+                sources,
+                view.allowed().clone(),
+                view.trusted_crawlers().clone(),
+            )
         })
     }
 
     /// Attaches again wherever the filter has come off.
     pub fn maintain(&self) -> Result<()> {
-        locked(&self.filter).as_mut().map_or(Ok(()), Filter::maintain)
+        let outcome = locked(&self.filter).as_mut().map_or(Ok(()), Filter::maintain);
+        let is_unfiltered = self.interfaces().iter().any(|each| each.error.is_some());
+        self.has_an_unfiltered_interface.store(is_unfiltered, Ordering::Relaxed);
+        outcome
     }
 
     pub fn detach(&self) -> Result<()> {

@@ -1,7 +1,6 @@
 //! Keeps this host's bans and allows in step with the fleet's. Nothing ever waits for it.
 
 use std::{
-    collections::BTreeSet,
     convert::Infallible,
     sync::{Arc, Mutex},
     time::{Duration, Instant},
@@ -9,47 +8,25 @@ use std::{
 
 use anyhow::{Context, Result};
 use ipnet::IpNet;
-use tokio::{sync::Notify, task::block_in_place, time::timeout};
+use jiff::Timestamp;
+use tokio::{task::block_in_place, time::timeout};
 use tracing::{info, warn};
 
-use super::bans::Bans;
+use super::bans::{Bans, Outbox};
 use crate::{
     control::FleetStatus,
     fleet::{BatchSize, Connection, Cursor, Server},
     policy::bans::{
-        fleet::is_worth_offering,
+        fleet::{Membership, is_worth_offering},
         ledger::{Entry, Key, Kind},
     },
-    system::sync::locked,
+    system::{clock, sync::locked},
 };
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const RETRY_DELAY: Duration = Duration::from_millis(500);
 /// The most entries that are read under one lock of the ledger, which `/check` also needs.
 const MAX_ENTRIES_PER_LOCK: usize = 1024;
-
-/// The entries whose changes wait to be sent.
-#[derive(Default)]
-pub struct Outbox {
-    keys: Mutex<BTreeSet<Key>>,
-    posted: Notify,
-}
-
-impl Outbox {
-    pub fn post(&self, keys: impl IntoIterator<Item = Key>) {
-        locked(&self.keys).extend(keys);
-        self.posted.notify_one();
-    }
-
-    fn take(&self, count: usize) -> Vec<Key> {
-        let mut keys = locked(&self.keys);
-        std::iter::from_fn(|| keys.pop_first()).take(count).collect()
-    }
-
-    fn len(&self) -> usize {
-        locked(&self.keys).len()
-    }
-}
 
 struct Health {
     /// When this host last had nothing to send or to read.
@@ -71,6 +48,11 @@ struct Progress {
     /// While the connection was down, Redis may have gone back to an older copy of its data. So
     /// another pass follows this one.
     was_interrupted: bool,
+    /// Whether the latest exchange left nothing to send or to read.
+    is_in_step: bool,
+    membership: Membership,
+    /// Whether anything has been sent or read since the membership was last stored.
+    has_news: bool,
 }
 
 pub struct Fleet {
@@ -99,7 +81,8 @@ impl Fleet {
 
     pub async fn share(self: Arc<Self>) -> Result<()> {
         let outbox = self.bans.outbox().context("there is no fleet")?;
-        let mut progress = Progress::default();
+        let membership = self.bans.membership(&self.name());
+        let mut progress = Progress { membership, ..Progress::default() };
         self.start_pass(&mut progress);
         loop {
             let Err(error) = self.run_connection(outbox, &mut progress).await;
@@ -108,7 +91,7 @@ impl Fleet {
                 warn!(server = %self.server, error, "deciding alone until the fleet is back");
             }
             // Dropping the keys of forgotten entries bounds the outbox during a long outage.
-            let mut waiting = Vec::from_iter(std::mem::take(&mut *locked(&outbox.keys)));
+            let mut waiting = outbox.take(usize::MAX);
             block_in_place(|| waiting.retain(|key| self.bans.ledger().get(*key).is_some()));
             outbox.post(waiting);
             tokio::time::sleep(RETRY_DELAY).await;
@@ -125,16 +108,22 @@ impl Fleet {
             let changes: Vec<Entry> =
                 keys.iter().filter_map(|key| self.bans.ledger().get(*key).cloned()).collect();
 
-            let started = Instant::now();
-            let batch = match connection.exchange(&changes, &mut progress.cursor, size).await {
-                Ok(batch) => batch,
-                Err(error) => {
-                    outbox.post(keys);
-                    progress.batch_size.after_failure();
-                    progress.was_interrupted = true;
-                    return Err(error);
-                }
-            };
+            // A host that returns goes by what Redis has, so it must be whole before it says that.
+            let is_whole = keys.is_empty() && progress.is_in_step;
+            let forgotten_until =
+                if is_whole { progress.membership.forgotten_until } else { <_>::default() };
+            let membership = Membership { forgotten_until, ..progress.membership };
+            let (started, asked_at) = (Instant::now(), clock::now().wall);
+            let batch =
+                match connection.exchange(&changes, &mut progress.cursor, size, membership).await {
+                    Ok(batch) => batch,
+                    Err(error) => {
+                        outbox.post(keys);
+                        progress.batch_size.after_failure();
+                        (progress.was_interrupted, progress.is_in_step) = (true, false);
+                        return Err(error);
+                    }
+                };
             progress
                 .batch_size
                 .after_success(keys.len().max(batch.entries.len()), started.elapsed());
@@ -142,12 +131,10 @@ impl Fleet {
             if locked(&self.health).error.take().is_some() {
                 info!(server = %self.server, "joined the fleet");
             }
-            if !batch.entries.is_empty()
-                && let Err(error) = block_in_place(|| self.bans.merge(batch.entries))
-            {
-                warn!("{error:#}");
-            }
+            progress.has_news |= !keys.is_empty() || !batch.entries.is_empty();
+            self.take_in(batch.entries, &batch.turned_down, progress.membership);
 
+            progress.is_in_step = false;
             let is_done = batch.is_last && progress.backlog.is_empty();
             if batch.data_was_lost {
                 warn!(
@@ -161,10 +148,44 @@ impl Fleet {
             } else if is_done && progress.was_interrupted {
                 self.start_pass(progress);
             } else if is_done && outbox.len() == 0 {
-                locked(&self.health).in_step_at = Instant::now();
+                self.note_being_in_step(progress, asked_at, batch.forgotten_until);
                 let _ = timeout(POLL_INTERVAL, outbox.posted.notified()).await;
             }
         }
+    }
+
+    fn take_in(&self, arrivals: Vec<Entry>, turned_down: &[Key], membership: Membership) {
+        let mut outcome = Ok(());
+        if !turned_down.is_empty() {
+            outcome = block_in_place(|| self.bans.end_the_lifted(turned_down, membership));
+        }
+        if !arrivals.is_empty() {
+            outcome = outcome.and(block_in_place(|| self.bans.merge(arrivals)));
+        }
+        if let Err(error) = outcome {
+            warn!("{error:#}");
+        }
+    }
+
+    fn note_being_in_step(
+        &self,
+        progress: &mut Progress,
+        at: Timestamp,
+        forgotten_until: Timestamp,
+    ) {
+        locked(&self.health).in_step_at = Instant::now();
+        let earlier = progress.membership.forgotten_until;
+        progress.membership =
+            Membership { in_step_at: at, forgotten_until: earlier.max(forgotten_until) };
+        progress.is_in_step = true;
+        if std::mem::take(&mut progress.has_news) || earlier < forgotten_until {
+            block_in_place(|| self.bans.note_membership(self.name(), progress.membership));
+        }
+    }
+
+    /// What a host remembers of one fleet says nothing of another.
+    fn name(&self) -> String {
+        format!("{} {}", self.server, self.server.keys()[0])
     }
 
     fn start_pass(&self, progress: &mut Progress) {

@@ -19,7 +19,11 @@ use crate::{
     config::Settings,
     formats::logs::{Part, Record},
     logs::{FileStatus, Follower, KnownClaims},
-    policy::{identity::verdict::Evidence, request::Seen, time::Now},
+    policy::{
+        engine::{Engine, LookUp, Visit},
+        request::Seen,
+        time::Now,
+    },
     system::{clock, sync::locked},
 };
 
@@ -34,6 +38,7 @@ const SUSPECT_AGE: Duration = Duration::from_mins(20);
 
 pub struct Following {
     current: Arc<Current>,
+    engine: Arc<Engine>,
     gate: Arc<Gate>,
     supervisor: Supervisor,
     work: Mutex<Work>,
@@ -68,7 +73,12 @@ pub struct Progress {
 
 impl Following {
     /// The files that exist now are followed from their end.
-    pub fn new(current: Arc<Current>, gate: Arc<Gate>, supervisor: Supervisor) -> Self {
+    pub fn new(
+        current: Arc<Current>,
+        engine: Arc<Engine>,
+        gate: Arc<Gate>,
+        supervisor: Supervisor,
+    ) -> Self {
         let (settings, mut follower) = (current.view().settings.clone(), Follower::default());
         follower.discover(&settings.follow);
         let progress = Mutex::new(Progress { files: follower.statuses(), ..Progress::default() });
@@ -78,7 +88,7 @@ impl Following {
             unasked: Unasked::default(),
             judging: Judging::default(),
         });
-        Self { current, gate, supervisor, work, progress }
+        Self { current, engine, gate, supervisor, work, progress }
     }
 
     pub async fn run(self: Arc<Self>) -> Result<()> {
@@ -103,7 +113,7 @@ impl Following {
         judging.waiting.retain(|(record, seen, until)| {
             !self.take(&view, (record, *seen), &mut judging.claims, now.uptime < *until, now)
         });
-        while let Some((record, seen)) = unasked.release(&view, self.gate.asked(), now) {
+        while let Some((record, seen)) = unasked.release(&view, &self.gate.asked, now) {
             self.take_or_wait(&view, record, seen, judging, now);
         }
         let (mut requests, mut latest_age) = (0, None);
@@ -113,7 +123,7 @@ impl Following {
             let seen = if settings.fixed.listen.is_some() {
                 let claims = judging.claims.of(&record.agent, &settings.catalog);
                 let claims = claims.as_deref().unwrap_or_default();
-                unasked.sort(&view, self.gate.asked(), (file, &record), claims, now)
+                unasked.sort(&view, &self.gate.asked, (file, &record), claims, now)
             } else {
                 Some(Seen::InLog)
             };
@@ -163,17 +173,16 @@ impl Following {
         let (client, verifier) = (record.client(view.all_lists()), view.verifier());
         let claims = known.of(&record.agent, &view.settings.catalog);
         let claims = claims.as_deref().unwrap_or_default();
-        let judge = |names| verifier.judge(now).claims(claims, Some(client.address), names);
-        let (mut judgement, names) = (judge(None), std::cell::OnceCell::new());
-        if judgement.evidence == Evidence::AwaitsDns {
-            match verifier.resolver().cached(client.address) {
-                Some(cached) => judgement = judge(Some(&**names.get_or_init(|| cached))),
+        let (request, judge) = (record.request(seen, record.age(now)), verifier.judge(now));
+        let visit = Visit::new(&request, client, claims);
+        let judgement = match self.engine.identify(judge, &visit) {
+            Ok(judgement) => judgement,
+            Err(LookUp(address)) => match verifier.resolver().cached(address) {
                 None if may_wait => return false,
-                None => {}
-            }
-        }
-        let request = record.request(seen, record.age(now));
-        self.gate.take_logged(view, &request, client, claims, &judgement, now);
+                names => self.engine.identify_by(judge, &visit, names.as_deref()),
+            },
+        };
+        self.gate.decide(view, &visit, judgement, now);
         true
     }
 
@@ -189,7 +198,7 @@ impl Following {
         }
         let now = clock::now();
         let mut warnings = progress.unasked_sites.warnings(now.wall);
-        if locked(self.gate.asked()).is_in_doubt(now.uptime) {
+        if locked(&self.gate.asked).is_in_doubt(now.uptime) {
             warnings.push(
                 "so many checked requests are in no followed log that a site with no snippet cannot \
                  be told apart, and its log counts for no ban; follow every site's log"

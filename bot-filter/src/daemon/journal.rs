@@ -11,42 +11,27 @@ use jiff::{SignedDuration, Timestamp};
 use quick_cache::sync::Cache;
 use tracing::{info, warn};
 
+use super::rule_counts::{RuleCounts, SPARED};
 use crate::{
     control::RequestCount,
-    formats::text::excerpt,
     policy::{
-        decision::{Decision, Facts},
+        decision::{Cause, Decision, Outcome},
+        engine::{Answer, Visit},
         identity::{
             crawler::Crawler,
             verdict::{Judgement, Verdict},
         },
-        keyword::keyword,
-        request::{Request, Seen},
+        request::Seen,
         time::{Bucket, Now, Rate},
     },
     system::sync::locked,
 };
+use bot_filter_formats::text::excerpt;
 
 const LOG_RATE: Rate = Rate::new(20, 1);
 const WARNING_RATE: Rate = Rate::new(1, 600);
 const WARN_FOR: SignedDuration = SignedDuration::from_hours(1);
 const REMEMBERED_CLIENTS: usize = 16_384;
-
-keyword! {
-    /// What really happened to a request, which in a dry run is not what was decided.
-    pub enum Outcome { Pass, Refuse, Limit, WouldRefuse }
-}
-
-impl Outcome {
-    pub fn of(decision: &Decision, dry_run: bool) -> Self {
-        match decision {
-            Decision::Pass => Self::Pass,
-            _ if dry_run => Self::WouldRefuse,
-            Decision::Refuse(_) => Self::Refuse,
-            Decision::Limit { .. } => Self::Limit,
-        }
-    }
-}
 
 /// The latest request from an address that did not pass.
 pub struct Record {
@@ -81,6 +66,7 @@ type CrawlerCounts = BTreeMap<(Verdict, Outcome), u64>;
 
 pub struct Journal {
     started: Timestamp,
+    pub rules: RuleCounts,
     /// By crawler, which is empty for requests that claim none.
     counts: Mutex<HashMap<String, CrawlerCounts>>,
     log: Mutex<LogBudget>,
@@ -93,6 +79,7 @@ impl Journal {
     pub fn new(started: Timestamp) -> Self {
         Self {
             started,
+            rules: RuleCounts::default(),
             counts: Mutex::default(),
             log: Mutex::default(),
             faults: Mutex::default(),
@@ -100,32 +87,38 @@ impl Journal {
         }
     }
 
-    pub fn note(
-        &self,
-        request: &Request,
-        facts: &Facts,
-        decision: &Decision,
-        outcome: Outcome,
-        now: Now,
-    ) {
-        let Judgement { verdict, crawler, evidence } = facts.judgement;
-        let crawler = crawler.as_ref().map_or("", |crawler| &crawler.id);
-        let address = facts.client.map(|client| client.address);
-        self.count(crawler, *verdict, outcome);
-        if evidence.is_hidden_client() {
-            self.note_fault(facts, now);
+    pub fn note(&self, visit: &Visit, answer: &Answer, now: Now) {
+        if answer.judgement.evidence.is_hidden_client() {
+            self.note_fault(visit, &answer.judgement, now);
         }
-        let Some(cause) = decision.cause() else { return };
-        let host = excerpt(&request.host, 100);
-        self.remember(request, facts, decision, outcome == Outcome::WouldRefuse, now);
+        if visit.request.seen == Seen::AtCheck {
+            return self.note_answer(visit, answer, now);
+        }
+        // A logged request has had its answer, so all that can follow is a ban.
+        match answer.decision.cause() {
+            Some(Cause::Rule { ban: Some(_), .. }) => self.remember(visit, answer, now),
+            Some(Cause::Rule { name, ban: None }) => self.rules.count(name, SPARED),
+            _ => {}
+        }
+    }
+
+    fn note_answer(&self, visit: &Visit, answer: &Answer, now: Now) {
+        let (request, outcome, verdict) = (visit.request, answer.outcome, answer.judgement.verdict);
+        let crawler = answer.judgement.crawler.as_ref().map_or("", |crawler| &crawler.id);
+        self.count(crawler, verdict, outcome);
+        let Some(cause) = answer.decision.cause() else { return };
+        if let Cause::Rule { name, .. } = cause {
+            self.rules.count(name, outcome.into());
+        }
+        self.remember(visit, answer, now);
         let Some(unlogged) = self.take_log_line(now) else { return };
         info!(
             action = %outcome,
-            address = address.map(tracing::field::display),
+            address = visit.client.map(|client| tracing::field::display(client.address)),
             %verdict,
             crawler,
             rule = cause.name(),
-            host,
+            host = excerpt(&request.host, 100),
             path = excerpt(request.target.split('?').next().unwrap_or_default(), 200),
             user_agent = excerpt(&String::from_utf8_lossy(&request.agent), 300),
             unlogged,
@@ -134,25 +127,18 @@ impl Journal {
     }
 
     /// Keeps a request that did not pass, for `why`.
-    pub fn remember(
-        &self,
-        request: &Request,
-        facts: &Facts,
-        decision: &Decision,
-        is_dry_run: bool,
-        now: Now,
-    ) {
-        let Some(client) = facts.client else { return };
+    fn remember(&self, visit: &Visit, answer: &Answer, now: Now) {
+        let (Some(client), request) = (visit.client, visit.request) else { return };
         let record = Record {
             time: now.wall,
             host: excerpt(&request.host, 100).into(),
             target: excerpt(&request.target, 200).into(),
             agent: excerpt(&String::from_utf8_lossy(&request.agent), 200).into(),
             is_from_a_log: request.seen != Seen::AtCheck,
-            is_dry_run,
-            claims: facts.claims.to_vec(),
-            judgement: facts.judgement.clone(),
-            decision: decision.clone(),
+            is_dry_run: answer.outcome == Outcome::WouldRefuse,
+            claims: visit.claims.to_vec(),
+            judgement: answer.judgement.clone(),
+            decision: answer.decision.clone(),
         };
         self.records.insert(client.address, Arc::new(record));
     }
@@ -167,10 +153,10 @@ impl Journal {
         *row.entry((verdict, outcome)).or_default() += 1;
     }
 
-    pub fn note_fault(&self, facts: &Facts, now: Now) {
-        let Judgement { crawler, evidence, .. } = facts.judgement;
+    fn note_fault(&self, visit: &Visit, judgement: &Judgement, now: Now) {
+        let Judgement { crawler, evidence, .. } = judgement;
         let crawler = crawler.as_ref().map_or("", |crawler| &crawler.id);
-        let address = facts.client.map(|client| client.address);
+        let address = visit.client.map(|client| client.address);
         let mut faults = locked(&self.faults);
         let fault = faults.entry(evidence.to_string()).or_default();
         fault.last_met = now.wall;

@@ -9,7 +9,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::{Daemon, status, supervisor::off_thread};
+use super::{parts::Daemon, status, supervisor::off_thread};
 use crate::{
     control::{Stats, Status},
     http::Monitor,

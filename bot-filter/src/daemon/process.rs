@@ -17,7 +17,12 @@ use tokio::{
 };
 use tracing::info;
 
-use super::{Daemon, install, memory, supervisor::Supervisor, tasks};
+use super::{
+    memory,
+    parts::{Daemon, install},
+    supervisor::Supervisor,
+    tasks,
+};
 use crate::{
     config::{Invocation, Settings, unit},
     http::{Endpoint, Listener},
@@ -25,6 +30,8 @@ use crate::{
     system::{files, sockets, stalls},
     terminal::logging,
 };
+
+const FLUSH_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(1);
 
 pub fn run(invocation: Invocation, settings: Settings) -> Result<()> {
     memory::keep_large_blocks_apart();
@@ -85,6 +92,10 @@ pub fn run(invocation: Invocation, settings: Settings) -> Result<()> {
             }
         }
     });
+    // What the latest requests have taught or earned may still be on its way to the disk.
+    let effects = daemon.effects.clone();
+    let flushing = background.spawn_blocking(move || effects.flush());
+    let _ = signals.block_on(async { tokio::time::timeout(FLUSH_TIMEOUT, flushing).await });
     let detached = if fixed.installation.persist { Ok(()) } else { daemon.current.detach() };
     files::remove(&fixed.socket)?;
     for endpoint in [&fixed.listen, &fixed.metrics] {

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use futures_util::future::join_all;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Notify};
 use tracing::{info, warn};
 
 use super::{
@@ -28,6 +28,8 @@ const MAX_RETRY: Duration = Duration::from_hours(1);
 pub struct Refresher {
     current: Arc<Current>,
     supervisor: Supervisor,
+    /// It is notified each time that a fetch has ended.
+    pub fetched: Notify,
     /// By list name. A list's schedule is locked while it is being fetched.
     schedules: std::sync::Mutex<HashMap<String, Arc<Mutex<Schedule>>>>,
 }
@@ -50,7 +52,7 @@ impl Schedule {
 
 impl Refresher {
     pub fn new(current: Arc<Current>, supervisor: Supervisor) -> Self {
-        Self { current, supervisor, schedules: <_>::default() }
+        Self { current, supervisor, fetched: Notify::new(), schedules: <_>::default() }
     }
 
     fn schedule(&self, name: &str) -> Arc<Mutex<Schedule>> {
@@ -81,15 +83,11 @@ impl Refresher {
             let Ok(mut schedule) = self.schedule(name).try_lock_owned() else { continue };
             let (refresher, name) = (self.clone(), name.clone());
             self.supervisor.spawn("a list's refresh", async move {
-                refresher.refresh_if_older(&name, age, &mut schedule).await;
+                // Another fetch may have ended before the lock was taken.
+                if refresher.is_older(&name, age) {
+                    refresher.refresh(&name, false, &mut schedule).await;
+                }
             });
-        }
-    }
-
-    /// Returns once none of these lists is older than `age`, or its fetch has failed.
-    pub async fn finish_if_older(&self, names: &[String], age: Duration) {
-        for name in names.iter().filter(|name| self.is_older(name, age)) {
-            self.refresh_if_older(name, age, &mut *self.schedule(name).lock().await).await;
         }
     }
 
@@ -97,13 +95,6 @@ impl Refresher {
         let view = self.current.view();
         let is_older = |list: &List| list.is_older_than(age, clock::now());
         !view.settings.offline && view.list(name).is_some_and(is_older)
-    }
-
-    /// Looks at the age again, since another fetch may have ended before the lock was taken.
-    async fn refresh_if_older(&self, name: &str, age: Duration, schedule: &mut Schedule) {
-        if self.is_older(name, age) {
-            self.refresh(name, false, schedule).await;
-        }
     }
 
     /// `lists update`: refreshes one list or all of them, and waits for the result.
@@ -132,6 +123,7 @@ impl Refresher {
             }
             _ => {}
         }
+        self.fetched.notify_one();
         schedule.failures = if new.error.is_some() { schedule.failures + 1 } else { 0 };
         schedule.plan(&old.spec, self.current.view().settings.refresh);
     }

@@ -7,8 +7,6 @@ use std::{
     time::Duration,
 };
 
-use quick_cache::sync::Cache;
-
 use super::keys::Keys;
 use crate::{
     config::Settings,
@@ -27,11 +25,6 @@ use crate::{
 
 const MAX_UNKNOWN_AGENTS: usize = 64;
 const MAX_NAME_BYTES: usize = 120;
-const REMEMBERED_SIGNERS: usize = 16_384;
-/// A log line comes this long after its request at the most, and still counts.
-const SIGNER_MEMORY: Duration = Duration::from_mins(10);
-/// A forger can cause doubt once a minute, so this is well below a minute.
-const DOUBT_MEMORY: Duration = Duration::from_secs(15);
 const WARN_FOR: Duration = Duration::from_hours(1);
 /// These failures may be the operator's to mend.
 const FAULTS: [(Failure, &str); 4] = [
@@ -56,8 +49,6 @@ pub struct Signatures {
     budget: Mutex<Budget>,
     counts: Mutex<SignatureCounts>,
     latest_faults: Mutex<BTreeMap<Failure, Fault>>,
-    /// The uptime until which each address counts as a signer's.
-    signers: Cache<IpAddr, Duration>,
 }
 
 impl Signatures {
@@ -67,7 +58,6 @@ impl Signatures {
             budget: Mutex::default(),
             counts: Mutex::default(),
             latest_faults: Mutex::default(),
-            signers: Cache::new(REMEMBERED_SIGNERS),
         }
     }
 
@@ -104,23 +94,7 @@ impl Signatures {
             let fault = Fault { uptime: now.uptime, agent: agent.name.clone(), host };
             locked(&self.latest_faults).insert(failure, fault);
         }
-        if let Some(client) = client {
-            self.remember(client, proof, now);
-        }
         proof
-    }
-
-    /// Spares the address's lines in a followed log for a while, if it is or may be a real agent's.
-    fn remember(&self, client: IpAddr, proof: Proof, now: Now) {
-        let (agent, memory) = match proof {
-            Proof::Verified(agent) => (agent, SIGNER_MEMORY),
-            Proof::Failed(failure, Some(agent)) if failure.is_in_doubt() => (agent, DOUBT_MEMORY),
-            Proof::Failed(..) => return,
-        };
-        if agent.crawlers.iter().all(|crawler| !crawler.shared) {
-            let earlier = self.signers.get(&client).unwrap_or_default();
-            self.signers.insert(client, earlier.max(now.uptime + memory));
-        }
     }
 
     fn verify<'a>(
@@ -154,11 +128,6 @@ impl Signatures {
             agents.remove(&rarest.clone());
         }
         *agents.entry(name.into()).or_default() += 1;
-    }
-
-    /// A log does not show signatures, so its lines from such an address are left alone.
-    pub fn has_recently_signed(&self, address: IpAddr, now: Now) -> bool {
-        self.signers.get(&address).is_some_and(|until| now.uptime < until)
     }
 
     pub fn counts(&self) -> SignatureCounts {

@@ -2,13 +2,16 @@
 
 use anyhow::Result;
 
-use super::{Daemon, rule_bans::SPARED, view::View};
+use super::{parts::Daemon, rule_counts::SPARED, view::View};
 use crate::{
     config::unit,
     control::{ListStatus, RuleCount, RuleStatus, Stats, Status},
     kernel::interface,
     networks::{self, Source},
-    policy::{bans::strikes::Trip, rules::Rule},
+    policy::{
+        bans::breaker::TOO_MANY_BANS, identity::name_cache::DENIES_THE_CONTROL, policy::Policy,
+        protection::Protection, rules::Rule,
+    },
     system::{clock, sync::locked},
     terminal::logging,
 };
@@ -29,7 +32,7 @@ pub fn status(daemon: &Daemon) -> Status {
         dry_run: policy.dry_run,
         listen: view.settings.fixed.listen.clone(),
         fleet: daemon.fleet.as_ref().map(|fleet| fleet.status()),
-        bans: daemon.bans.status(daemon.auto_bans.trip()),
+        bans: daemon.bans.status(breaker(daemon, &view)),
         lists: view.configured_lists().iter().map(ListStatus::from).collect(),
         networks: view.network_sources().iter().map(Source::status).collect(),
         key_directories: daemon.keys.statuses(),
@@ -37,12 +40,21 @@ pub fn status(daemon: &Daemon) -> Status {
     }
 }
 
+/// Why no impostor is being banned, if that is so.
+fn breaker(daemon: &Daemon, view: &View) -> Option<&'static str> {
+    view.settings.policy.automatic_bans?;
+    if daemon.effects.engine.is_tripped(clock::now()) {
+        return Some(TOO_MANY_BANS);
+    }
+    view.verifier().resolver().denies_the_control().then_some(DENIES_THE_CONTROL)
+}
+
 /// Each rule's state, and how many requests they all skipped.
 fn rule_statuses(daemon: &Daemon, view: &View) -> (Vec<RuleStatus>, u64) {
     let rules = view.settings.policy.rules.all();
-    let ((trips, skipped), counts) =
-        (daemon.gate.rule_state(rules), daemon.rule_bans.counts(rules));
-    let status = |(rule, trip): (&Rule, Option<Trip>)| {
+    let (counters, counts) =
+        (daemon.effects.engine.counters(), daemon.effects.journal.rules.counts(rules));
+    let status = |rule: &Rule| {
         let own = counts.iter().filter(|count| count.rule == *rule.name && count.action != SPARED);
         let (bans, requests): (Vec<_>, Vec<_>) =
             own.partition(|count| count.action.ends_with("ban"));
@@ -53,10 +65,10 @@ fn rule_statuses(daemon: &Daemon, view: &View) -> (Vec<RuleStatus>, u64) {
             action: rule.action.to_string(),
             requests,
             bans,
-            breaker: trip.map(|trip| trip.to_string()),
+            breaker: counters.is_tripped(rule.id, clock::now()).then(|| TOO_MANY_BANS.into()),
         }
     };
-    (rules.iter().zip(trips).map(status).collect(), skipped)
+    (rules.iter().map(status).collect(), counters.skipped())
 }
 
 fn rule_warnings(daemon: &Daemon, view: &View) -> Vec<String> {
@@ -69,14 +81,15 @@ fn rule_warnings(daemon: &Daemon, view: &View) -> Vec<String> {
             rule.breaker.as_ref()?
         ))
     }));
-    let counts = daemon.rule_bans.counts(rules.all());
+    let counts = daemon.effects.journal.rules.counts(rules.all());
     let is_configured = |name: &str| rules.all().iter().any(|rule| *rule.name == *name);
     let spared = counts.iter().filter(|count| count.action == SPARED && is_configured(&count.rule));
     warnings.extend(spared.map(|RuleCount { rule, count, .. }| {
         format!(
             "{count} of the logged requests that reached the rule {rule} could earn no ban, and a \
              log cannot refuse them. The causes are a claim in doubt (see `bot-filter lists`), a \
-             Referer outside --site, a proxied client without --ban-proxied, and the breaker"
+             Referer outside --site, a proxied client without --ban-proxied, an address that is spared, \
+             and the breaker"
         )
     }));
     warnings.extend(rules.skipped_warning(skipped));
@@ -84,13 +97,30 @@ fn rule_warnings(daemon: &Daemon, view: &View) -> Vec<String> {
     warnings
 }
 
+/// A first download takes a moment, which is no news. One that has failed is.
+fn awaited_cdn(protection: Protection, policy: &Policy) -> Option<String> {
+    let list = protection.awaited_cdn()?;
+    let bans = policy.automatic_bans.is_some() || policy.rules.all().iter().any(Rule::bans);
+    (bans && list.error.is_some()).then(|| {
+        format!(
+            "the list {0} has no copy, so a client that may be one of its proxies earns no ban; see \
+             `bot-filter lists`, or give --list {0}=FILE",
+            list.spec.name
+        )
+    })
+}
+
 pub fn stats(daemon: &Daemon) -> Result<Stats> {
     Ok(Stats {
         counters: daemon.current.packet_counts()?,
-        requests: daemon.gate.journal().counts(),
-        rules: daemon.rule_bans.counts(daemon.current.view().settings.policy.rules.all()),
+        requests: daemon.effects.journal.counts(),
+        rules: daemon
+            .effects
+            .journal
+            .rules
+            .counts(daemon.current.view().settings.policy.rules.all()),
         robots_violations: daemon.robots.counts(),
-        signatures: daemon.gate.signatures().counts(),
+        signatures: daemon.gate.signatures.counts(),
     })
 }
 
@@ -108,12 +138,17 @@ pub fn warnings(daemon: &Daemon) -> Vec<String> {
     warnings.extend(view.networks().warnings(view.all_lists()));
     warnings.extend(rule_warnings(daemon, &view));
     warnings.extend(daemon.bans.warning());
-    if let Some(trip) = daemon.auto_bans.trip() {
-        warnings.push(format!("the breaker has stopped new bans: {trip}"));
+    if daemon.effects.engine.is_tripped(clock::now()) {
+        warnings.push(format!("the breaker has stopped new bans: {TOO_MANY_BANS}"));
     }
-    warnings.extend(daemon.gate.journal().warnings(clock::now()));
-    warnings.extend(daemon.gate.signatures().warnings(&view.settings, clock::now()));
-    warnings.extend(daemon.gate.callers().warnings(&view.settings.callers, clock::now()));
+    let judge = view.verifier().judge(clock::now());
+    let protection = daemon.effects.engine.protection(judge);
+    warnings.extend(protection.warnings());
+    warnings.extend(judge.outdated_lists(&view.settings.catalog));
+    warnings.extend(awaited_cdn(protection, &view.settings.policy));
+    warnings.extend(daemon.effects.journal.warnings(clock::now()));
+    warnings.extend(daemon.gate.signatures.warnings(&view.settings, clock::now()));
+    warnings.extend(daemon.gate.callers.warnings(&view.settings.callers, clock::now()));
     warnings.extend(view.verifier().resolver().warning());
     warnings.extend(daemon.connections.warning());
     if logging::dropped_lines() > 0 {

@@ -9,8 +9,8 @@ use tokio::{
 };
 use tracing::{info, warn};
 
-use super::{Daemon, commands, current::Current, networks, supervisor::off_thread};
-use crate::http::Listener;
+use super::{commands, current::Current, networks, parts::Daemon, supervisor::off_thread};
+use crate::{http::Listener, system::clock};
 
 const MAINTENANCE_INTERVAL: Duration = Duration::from_millis(500);
 const DNS_CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -28,7 +28,8 @@ pub fn start(daemon: &Arc<Daemon>, listeners: Listeners, check_threads: &Handle)
     tasks.keep("maintenance", run_maintenance(daemon.clone()));
     tasks.keep("reloading", reload_when_asked(daemon.clone()));
     tasks.keep("refreshing the networks", networks::keep_fresh(daemon.current.clone()));
-    tasks.keep("the rules' bans", daemon.rule_bans.clone().run());
+    tasks.keep("the automatic bans", daemon.effects.clone().keep_flushing());
+    tasks.keep("the watch on the lists", daemon.effects.clone().watch_lists());
     tasks.keep("following logs", daemon.following.clone().run());
     tasks.keep("the watch on DNS", watch_dns(daemon.current.clone()));
     if let Some(listener) = listeners.checks {
@@ -52,7 +53,7 @@ async fn run_maintenance(daemon: Arc<Daemon>) -> Result<()> {
         daemon.keys.start_due();
         let daemon = daemon.clone();
         let outcomes = off_thread(move || {
-            daemon.gate.maintain();
+            daemon.effects.carry_out(daemon.effects.engine.tick(clock::now()));
             daemon.robots.follow(&daemon.current.view().settings);
             [daemon.current.maintain(), daemon.bans.maintain()]
         });

@@ -15,9 +15,11 @@ use hickory_resolver::{
     },
 };
 
-use super::{MAX_IN_FLIGHT, MAX_MATCHING_NAMES};
+use super::in_flight::MAX_IN_FLIGHT;
 use crate::system::stalls;
 
+/// How many of an address's names are looked up, if they could be a crawler's.
+pub const MAX_MATCHING_NAMES: usize = 4;
 const QUERY_TIMEOUT: Duration = Duration::from_secs(2);
 /// The seconds that a denial with no SOA record is good for.
 const DEFAULT_NEGATIVE_TTL: u32 = 60;

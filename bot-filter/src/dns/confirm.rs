@@ -8,21 +8,22 @@ use std::{
 use futures_util::future::join_all;
 use hickory_resolver::proto::rr::{RData, RecordType};
 
-use super::{MAX_MATCHING_NAMES, client::Client};
+use super::client::{Client, MAX_MATCHING_NAMES};
 use crate::policy::identity::{
     catalog::Catalog,
+    name_cache::DnsAnswer,
     names::{Forward, Names},
 };
 
 /// Names that are no crawler's are kept only to be shown.
 const MAX_OTHER_NAMES: usize = 2;
-const FAILURE_TTL: Duration = Duration::from_secs(10);
 
-/// The address's names, and when the first of the answers behind them expires.
-pub async fn look_up(client: &Client, catalog: &Catalog, address: IpAddr) -> (Names, Instant) {
+pub async fn look_up(client: &Client, catalog: &Catalog, address: IpAddr) -> DnsAnswer {
     let reverse = match client.query(address.into(), RecordType::PTR).await {
         Ok(answer) => answer,
-        Err(cause) => return (Names::NoAnswer(cause), Instant::now() + FAILURE_TTL),
+        Err(cause) => {
+            return DnsAnswer { address, names: Names::NoAnswer(cause), ttl: Duration::MAX };
+        }
     };
     let pointers = reverse.records.into_iter().filter_map(|record| match record {
         RData::PTR(name) => {
@@ -47,11 +48,11 @@ pub async fn look_up(client: &Client, catalog: &Catalog, address: IpAddr) -> (Na
             valid_until = valid_until.min(answer.valid_until);
         } else {
             names.push((text, Forward::NoAnswer));
-            valid_until = valid_until.min(Instant::now() + FAILURE_TTL);
         }
     }
     names.extend(
         others.into_iter().take(MAX_OTHER_NAMES).map(|(text, _)| (text, Forward::NotAsked)),
     );
-    (Names::Found(names), valid_until)
+    let ttl = valid_until.saturating_duration_since(Instant::now());
+    DnsAnswer { address, names: Names::Found(names), ttl }
 }

@@ -1,6 +1,5 @@
 //! Forward-confirmed reverse DNS: one look-up for each address, however many ask.
 
-mod cache;
 mod client;
 mod confirm;
 mod in_flight;
@@ -8,7 +7,7 @@ mod in_flight;
 use std::{
     net::{IpAddr, SocketAddr},
     sync::{Arc, Mutex},
-    time::Instant,
+    time::Duration,
 };
 
 use arc_swap::ArcSwap;
@@ -16,20 +15,18 @@ use futures_util::{
     FutureExt,
     future::{BoxFuture, Shared},
 };
-use hickory_resolver::proto::rr::RecordType;
 pub use in_flight::MAX_IN_FLIGHT;
 use tokio::task::AbortHandle;
 
-use self::{cache::Cache, client::Client, in_flight::InFlight};
+use self::{client::Client, in_flight::InFlight};
 use crate::{
-    policy::{
-        bans::strikes::KNOWN_GOOD,
-        identity::{catalog::Catalog, names::Names},
+    policy::identity::{
+        catalog::Catalog,
+        name_cache::{CONTROL, DENIES_THE_CONTROL, NameCache},
+        names::Names,
     },
-    system::sync::locked,
+    system::{clock, sync::locked},
 };
-
-const MAX_MATCHING_NAMES: usize = 4;
 
 type FutureNames = Shared<BoxFuture<'static, Arc<Names>>>;
 
@@ -53,7 +50,7 @@ pub struct Resolver {
     client: ArcSwap<Client>,
     health: Mutex<Health>,
     catalog: Arc<Catalog>,
-    cache: Cache,
+    cache: NameCache,
     in_flight: Mutex<InFlight<Lookup>>,
 }
 
@@ -65,24 +62,26 @@ impl Resolver {
             client: ArcSwap::from_pointee(Client::new(server)),
             health: Mutex::default(),
             catalog,
-            cache: Cache::new(),
+            cache: NameCache::default(),
             in_flight: Mutex::new(InFlight::new()),
         })
     }
 
     /// Follows a change of `resolv.conf`, and finds out whether failures are the resolver's own.
-    pub async fn maintain(&self) {
+    pub async fn maintain(self: &Arc<Self>) {
         if self.server.is_none() && self.client.load().system_settings_changed() {
             self.client.store(Arc::new(Client::new(None)));
             self.cache.forget_failures();
         }
-        let client = self.client.load_full();
         let is_working = matches!(*locked(&self.health), Health::Working);
-        if is_working && client.is_configured() {
-            return;
+        if !(is_working && self.client.load().is_configured()) {
+            self.names_now(CONTROL).await;
         }
-        let probed = client.query(KNOWN_GOOD.into(), RecordType::PTR).await;
-        *locked(&self.health) = probed.map_or_else(Health::Failing, |_| Health::Working);
+    }
+
+    /// Whether the resolver denies a name that surely exists, so that none of its denials counts.
+    pub fn denies_the_control(&self) -> bool {
+        matches!(&*locked(&self.health), Health::Failing(cause) if cause == DENIES_THE_CONTROL)
     }
 
     pub fn warning(&self) -> Option<String> {
@@ -94,7 +93,19 @@ impl Resolver {
     }
 
     pub fn cached(&self, address: IpAddr) -> Option<Arc<Names>> {
-        self.cache.get(address, Instant::now())
+        self.cache.get(address, clock::now().uptime)
+    }
+
+    /// `None` if the look-up outlasts `timeout`. It then goes on, for the next request.
+    pub async fn names_within(
+        self: &Arc<Self>,
+        address: IpAddr,
+        timeout: Duration,
+    ) -> Option<Arc<Names>> {
+        match self.cached(address) {
+            None => tokio::time::timeout(timeout, self.names(address)).await.ok(),
+            cached => cached,
+        }
     }
 
     /// The look-up finishes even if the caller stops waiting.
@@ -130,8 +141,8 @@ impl Resolver {
         }
         let running = tokio::spawn(self.clone().resolve(address));
         let task = running.abort_handle();
-        let no_answer = |_| Arc::new(Names::NoAnswer("too many look-ups are waiting".into()));
-        let names = running.map(move |names| names.unwrap_or_else(no_answer)).boxed().shared();
+        let names =
+            running.map(|names| names.unwrap_or_else(|_| too_many_look_ups())).boxed().shared();
         if let Some(evicted) = in_flight.insert(address, Lookup { task, names: names.clone() }) {
             evicted.task.abort();
             // In a flood, no look-up lasts long enough to time out.
@@ -142,16 +153,23 @@ impl Resolver {
 
     async fn resolve(self: Arc<Self>, address: IpAddr) -> Arc<Names> {
         let client = self.client.load_full();
-        let (names, valid_until) = confirm::look_up(&client, &self.catalog, address).await;
-        if let Names::NoAnswer(_) = names {
-            self.suspect();
-        }
-        let names = Arc::new(names);
+        let answer = confirm::look_up(&client, &self.catalog, address).await;
+        let control =
+            if answer.needs_the_control() { Some(self.names_now(CONTROL).await) } else { None };
         let mut in_flight = locked(&self.in_flight);
         // If this look-up was evicted just now, the address may already have a newer one.
-        if in_flight.get(address).is_some_and(|lookup| lookup.task.id() == tokio::task::id()) {
-            self.cache.insert(address, names.clone(), valid_until, Instant::now());
-            in_flight.remove(address);
+        if in_flight.get(address).is_none_or(|lookup| lookup.task.id() != tokio::task::id()) {
+            return too_many_look_ups();
+        }
+        in_flight.remove(address);
+        let names = self.cache.put(answer, control.as_deref(), clock::now().uptime);
+        match (&*names, address) {
+            (Names::NoAnswer(cause), CONTROL) => {
+                *locked(&self.health) = Health::Failing(cause.clone());
+            }
+            (Names::Found(_), CONTROL) => *locked(&self.health) = Health::Working,
+            (Names::NoAnswer(_), _) => self.suspect(),
+            (Names::Found(_), _) => {}
         }
         names
     }
@@ -162,6 +180,10 @@ impl Resolver {
             *health = Health::Suspect;
         }
     }
+}
+
+fn too_many_look_ups() -> Arc<Names> {
+    Arc::new(Names::NoAnswer("too many look-ups are waiting".into()))
 }
 
 #[cfg(test)]
@@ -193,6 +215,7 @@ mod tests {
         assert!((&mut fresh).now_or_never().is_none());
 
         // It denies the first query, and refuses any from another socket.
+        let mut queries = Vec::new();
         let serve = async {
             let (mut reply, mut asker) = (first.clone(), first_asker);
             loop {
@@ -200,12 +223,15 @@ mod tests {
                 reply[2] |= 0x80;
                 server.send_to(&reply, asker).await.unwrap();
                 (reply, asker) = receive().await;
+                queries.extend((asker != first_asker).then(|| reply.clone()));
             }
         };
         tokio::select! {
             () = serve => unreachable!(),
             names = fresh => assert!(names.has_failure(), "{names:?}"),
         }
-        assert_eq!(*earlier.await, Names::Found(Vec::new()));
+        let queries_about_it =
+            queries.iter().filter(|query| query[12..34] == first[12..34]).count();
+        assert!(queries_about_it > 0 && earlier.await.has_failure());
     }
 }

@@ -160,6 +160,10 @@ impl Standalone {
     }
 
     pub fn dns_warning(&self) -> Option<String> {
+        let resolver = self.verifier.resolver();
+        if resolver.denies_the_control() {
+            return resolver.warning();
+        }
         self.no_resolver.as_ref().map(|_| {
             "DNS does not answer, so it was not asked again, and claims that no list holds are \
              unknown. Check /etc/resolv.conf or --resolver, or pass --no-dns."
@@ -167,7 +171,7 @@ impl Standalone {
         })
     }
 
-    fn names(&self, address: IpAddr) -> Option<&Names> {
+    pub fn names(&self, address: IpAddr) -> Option<&Names> {
         self.names.get(&address).or(self.no_resolver.as_ref()).map(Arc::as_ref)
     }
 

@@ -1,6 +1,6 @@
 //! Gathers the lists and DNS answers that a judgement needs, for the daemon, `check` and `scan`.
 
-use std::{net::IpAddr, sync::Arc, time::Duration};
+use std::{net::IpAddr, sync::Arc};
 
 use crate::{
     config::Settings,
@@ -8,7 +8,6 @@ use crate::{
     policy::{
         identity::{
             catalog::Catalog,
-            crawler::Crawler,
             judge::Judge,
             verdict::{Evidence, Judgement},
         },
@@ -58,27 +57,6 @@ impl Verifier {
 
     pub fn judge(&self, now: Now) -> Judge<'_> {
         Judge { lists: &self.lists, uses_dns: self.uses_dns, refetches: self.refetches, now }
-    }
-
-    /// Judges a request's claims. A look-up that outlasts `dns_timeout` leaves them unknown, and
-    /// goes on for the next request.
-    pub async fn verify(
-        &self,
-        claims: &[Arc<Crawler>],
-        address: Option<IpAddr>,
-        dns_timeout: Duration,
-        now: Now,
-    ) -> Judgement {
-        let judge = self.judge(now);
-        let judgement = judge.claims(claims, address, None);
-        let Some(address) = address.filter(|_| judgement.evidence == Evidence::AwaitsDns) else {
-            return judgement;
-        };
-        let names = match self.resolver.cached(address) {
-            None => tokio::time::timeout(dns_timeout, self.resolver.names(address)).await.ok(),
-            cached => cached,
-        };
-        judge.claims(claims, Some(address), names.as_deref())
     }
 
     /// Finds whose an address is, when there is no User-Agent to judge.

@@ -3,12 +3,17 @@
 --   entries  a hash: each entry's version, followed by its JSON
 --   order    a sorted set: the position at which each entry last changed
 --   ends     a sorted set: the second at which each entry may be forgotten
---   state    a hash: the last position, and the epoch, which changes whenever data is lost
+--   state    a hash: the last position; the epoch, which changes whenever data is lost; and the time
+--            of the latest lift that has been forgotten
 --
--- Hosts of the first release run their own script on the same keys, so the layout must not change.
+-- A fleet is upgraded one host at a time, and each host runs its own script, so the layout only ever gains.
 local entries, order, ends, state = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local new_epoch, seen, batch_size = ARGV[1], ARGV[2], ARGV[3]
-local VERSION_DIGITS = 60
+-- Times are 20 digits, as a version's first are, so they compare as text. `Membership` explains these two.
+local in_step_at, known_forgotten_until = ARGV[4], ARGV[5]
+local FIRST_CHANGE = 6
+local TIME_DIGITS, VERSION_DIGITS = 20, 60
+local NEVER = string.rep('0', TIME_DIGITS)
 local MAX_FORGOTTEN = 4000
 
 -- Redis evicts whole keys, and any host's next write creates the key again. So each key holds a
@@ -21,7 +26,7 @@ local function last_position()
     return tonumber(redis.call('HGET', state, 'position') or 0)
 end
 
--- Keys that only older hosts have written have no markers, and are kept if they agree.
+-- The keys that 0.1.0 stored have no markers, and are kept if they agree.
 local function keys_agree()
     local newest = redis.call('ZRANGE', order, -1, -1, 'WITHSCORES')[2]
     if redis.call('HLEN', entries) ~= redis.call('ZCARD', order) then return false end
@@ -40,37 +45,46 @@ if markers < #KEYS then
     redis.call('ZADD', ends, '+inf', MARKER)
 end
 
-local position = last_position()
-for at = 4, #ARGV, 3 do
-    local key, value, end_second = ARGV[at], ARGV[at + 1], ARGV[at + 2]
-    local stored_version = (redis.call('HGET', entries, key) or ''):sub(1, VERSION_DIGITS)
-    local version = value:sub(1, VERSION_DIGITS)
-    if stored_version < version then
-        position = position + 1
-        redis.call('HSET', entries, key, value)
-        redis.call('ZADD', order, position, key)
-        redis.call('ZREM', ends, key)
-    end
-    -- An equal version restores an end that was evicted before there were markers.
-    if stored_version <= version and end_second ~= '' then redis.call('ZADD', ends, 'NX', end_second, key) end
-end
-if #ARGV > 3 then redis.call('HSET', state, 'position', position) end
-
+local forgotten_until = redis.call('HGET', state, 'forgotten_until') or NEVER
+local latest = known_forgotten_until
 local ended = redis.call('ZRANGEBYSCORE', ends, '-inf', '(' .. redis.call('TIME')[1], 'LIMIT', 0, MAX_FORGOTTEN)
 if #ended > 0 then
+    for _, value in ipairs(redis.call('HMGET', entries, unpack(ended))) do
+        -- An entry that merely ran out has ended no other.
+        local has_ended_another = value
+            and (value:sub(VERSION_DIGITS - TIME_DIGITS + 1, VERSION_DIGITS) ~= NEVER or value:find('"shortens":true', 1, true))
+        if has_ended_another and value:sub(1, TIME_DIGITS) > latest then latest = value:sub(1, TIME_DIGITS) end
+    end
     redis.call('HDEL', entries, unpack(ended))
     redis.call('ZREM', order, unpack(ended))
     redis.call('ZREM', ends, unpack(ended))
 end
-
-local keys = redis.call('ZRANGEBYSCORE', order, '(' .. seen, '+inf', 'LIMIT', 0, batch_size)
-local values = {}
-if #keys > 0 then
-    -- Older hosts use positions twice after `state` is evicted, so a batch takes all of its last one.
-    local last = redis.call('ZSCORE', order, keys[#keys])
-    for at, key in ipairs(redis.call('ZRANGEBYSCORE', order, '(' .. seen, last)) do
-        values[at] = redis.call('HGET', entries, key)
-    end
-    seen = last
+if latest > forgotten_until then
+    forgotten_until = latest
+    redis.call('HSET', state, 'forgotten_until', latest)
 end
-return { redis.call('HGET', state, 'epoch'), seen, values }
+
+local has_missed_a_lift = in_step_at < forgotten_until
+local turned_down = {}
+local position = last_position()
+for at = FIRST_CHANGE, #ARGV, 3 do
+    local key, value, end_second = ARGV[at], ARGV[at + 1], ARGV[at + 2]
+    local stored = redis.call('HGET', entries, key)
+    if not stored and has_missed_a_lift and value:sub(1, TIME_DIGITS) < in_step_at then
+        turned_down[#turned_down + 1] = (at - FIRST_CHANGE) / 3
+    elseif (stored or ''):sub(1, VERSION_DIGITS) < value:sub(1, VERSION_DIGITS) then
+        position = position + 1
+        redis.call('HSET', entries, key, value)
+        redis.call('ZADD', order, position, key)
+        if end_second == '' then redis.call('ZREM', ends, key) else redis.call('ZADD', ends, end_second, key) end
+    end
+end
+if #ARGV >= FIRST_CHANGE then redis.call('HSET', state, 'position', position) end
+
+local values = {}
+local changed = redis.call('ZRANGEBYSCORE', order, '(' .. seen, '+inf', 'WITHSCORES', 'LIMIT', 0, batch_size)
+for at = 1, #changed, 2 do
+    values[#values + 1] = redis.call('HGET', entries, changed[at])
+    seen = changed[at + 1]
+end
+return { redis.call('HGET', state, 'epoch'), seen, values, turned_down, forgotten_until }

@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 pub use batch_size::BatchSize;
+use jiff::Timestamp;
 use redis::{AsyncConnectionConfig, Script, aio::MultiplexedConnection};
 pub use server::Server;
 use tracing::warn;
 
 use crate::policy::bans::{
-    fleet::{shared_until, version},
-    ledger::Entry,
+    fleet::{Membership, digits, shared_until, version},
+    ledger::{Entry, Key},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -42,6 +43,10 @@ pub struct Batch {
     /// Whether Redis has lost data since the last exchange. The caller must then rewind its cursor
     /// and offer all its entries again.
     pub data_was_lost: bool,
+    /// The changes that were sent, but that a forgotten lift must have ended.
+    pub turned_down: Vec<Key>,
+    /// See [`Membership`].
+    pub forgotten_until: Timestamp,
 }
 
 pub struct Connection {
@@ -65,29 +70,50 @@ impl Connection {
         changes: &[Entry],
         cursor: &mut Cursor,
         batch_size: usize,
+        membership: Membership,
     ) -> Result<Batch> {
         let mut call = self.script.prepare_invoke();
         call.key(&self.keys).arg(fastrand::u64(..)).arg(cursor.position).arg(batch_size);
+        call.arg(
+            &[membership.in_step_at, membership.forgotten_until]
+                .map(|time| digits(time).to_string()),
+        );
         for entry in changes {
             let until = shared_until(entry).map(|time| time.as_second().to_string());
             call.arg(format!("{} {}", entry.kind, entry.prefix))
                 .arg(version(entry) + &serde_json::to_string(entry)?)
                 .arg(until.unwrap_or_default());
         }
-        let (epoch, position, values): (String, u64, Vec<Vec<u8>>) =
-            call.invoke_async(&mut self.redis).await?;
+        let (epoch, position, values, turned_down, forgotten_until): (
+            String,
+            u64,
+            Vec<Vec<u8>>,
+            Vec<usize>,
+            i64,
+        ) = call.invoke_async(&mut self.redis).await?;
         let data_was_lost = cursor.epoch.as_ref().is_some_and(|known| *known != epoch);
         *cursor = Cursor { epoch: Some(epoch), position };
         let entries: Vec<Entry> = values.iter().filter_map(|value| decode(value)).collect();
         if entries.len() < values.len() {
             warn!(entries = values.len() - entries.len(), "skipped what cannot be read in Redis");
         }
-        Ok(Batch { entries, is_last: values.len() < batch_size, data_was_lost })
+        Ok(Batch {
+            entries,
+            is_last: values.len() < batch_size,
+            data_was_lost,
+            turned_down: turned_down
+                .iter()
+                .filter_map(|index| changes.get(*index))
+                .map(Entry::key)
+                .collect(),
+            forgotten_until: Timestamp::from_microsecond(forgotten_until)?,
+        })
     }
 }
 
 /// A value is an entry's version, followed by its JSON.
 fn decode(value: &[u8]) -> Option<Entry> {
     let entry: Entry = serde_json::from_slice(&value[memchr::memchr(b'{', value)?..]).ok()?;
-    (entry.prefix == entry.prefix.trunc() && value.len() < MAX_VALUE_BYTES).then_some(entry)
+    (entry.prefix == entry.prefix.trunc() && value.len() < MAX_VALUE_BYTES)
+        .then(|| entry.migrated())
 }

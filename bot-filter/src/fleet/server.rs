@@ -38,7 +38,7 @@ impl Server {
 
     /// The fleet's keys, in the order that the script takes them. The braces put them all in one
     /// slot of a cluster, and `v1` is the version of their format.
-    pub(super) fn keys(&self) -> [String; 4] {
+    pub fn keys(&self) -> [String; 4] {
         ["entries", "order", "ends", "state"].map(|name| format!("{{{}}}:v1:{name}", self.prefix))
     }
 

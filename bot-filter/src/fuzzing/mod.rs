@@ -16,7 +16,7 @@ use crate::{
             catalog::Catalog,
             signatures::{self, keys::KeySet},
         },
-        list::{Format, ListSpec, Role, Standing},
+        list::{Format, ListSpec, Role},
         list_set::ListSet,
         prefixes::PrefixSet,
         request::{Request, SignedParts, client::Client, open_paths::always_passes, path::Path},
@@ -105,18 +105,12 @@ pub fn user_agent(agent: &[u8]) {
 pub fn forwarded(header: &[u8]) {
     static PROXIES: LazyLock<ListSet> = LazyLock::new(|| {
         let locations = vec!["10.0.0.0/8".parse().unwrap()];
-        let spec = ListSpec {
-            name: "proxy".into(),
-            role: Role::TrustedProxy,
-            standing: Standing::Allowed,
-            locations,
-            format: Format::default(),
-        };
+        let spec = ListSpec::new("proxy", Role::TrustedProxy, locations);
         vec![lists::open(&Arc::new(spec), &Cache::new("".as_ref())).unwrap()].into()
     });
     let header = String::from_utf8_lossy(header);
     let client = |peer| Client::from_chain(&format!("{header}, {peer}"), &PROXIES).unwrap();
-    assert_eq!(client("203.0.113.9"), Client { address: [203, 0, 113, 9].into(), is_direct: true });
+    assert_eq!(client("203.0.113.9"), Client::direct([203, 0, 113, 9].into()));
     assert!(!client("10.0.0.1").is_direct || client("10.0.0.1").address.to_string() == "10.0.0.1");
     always_passes(&header);
 }

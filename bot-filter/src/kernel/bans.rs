@@ -15,10 +15,7 @@ use super::{
     ban_front::{Ban, BanFrontWriter},
     maps::{BAN_FRONT, BAN_HOSTS, BAN_RANGES, Maps, Tries},
 };
-use crate::policy::{
-    address::subscriber,
-    bans::ledger::{Entry, Kind, Ledger, State},
-};
+use crate::policy::bans::ledger::{Entry, Kind, Ledger, State};
 
 const FOR_EVER: u64 = u64::MAX;
 
@@ -31,8 +28,13 @@ pub struct BanMaps {
     refused: BTreeSet<IpNet>,
 }
 
+/// What one key of the hash maps stands for.
+fn host_of(address: IpAddr) -> IpNet {
+    IpNet::new_assert(address, if address.is_ipv4() { 32 } else { 64 }).trunc()
+}
+
 pub(super) fn is_host(prefix: IpNet) -> bool {
-    subscriber(prefix.addr()) == prefix
+    host_of(prefix.addr()) == prefix
 }
 
 fn deadline(end: u64) -> Option<Duration> {
@@ -75,10 +77,9 @@ impl BanMaps {
         let v4 = self
             .hosts_v4
             .iter()
-            .map(|entry| entry.map(|(host, end)| (subscriber(host.to_be_bytes().into()), end)));
+            .map(|entry| entry.map(|(host, end)| (host_of(host.to_be_bytes().into()), end)));
         let v6 = (self.hosts_v6.iter()).map(|entry| {
-            entry
-                .map(|(host, end)| (subscriber((u128::from(host) << 64).to_be_bytes().into()), end))
+            entry.map(|(host, end)| (host_of((u128::from(host) << 64).to_be_bytes().into()), end))
         });
         v4.chain(v6)
             .chain(self.ranges.all())

@@ -30,6 +30,7 @@ const FORMAT: u32 = 1;
 struct Header {
     format: u32,
     sources: Vec<String>,
+    created_at: Option<Timestamp>,
     fetched_at: Option<Timestamp>,
     published: usize,
     lines: usize,
@@ -119,6 +120,7 @@ fn encode(file: &mut fs::File, spec: &ListSpec, snapshot: &Snapshot) -> Result<(
     let header = Header {
         format: FORMAT,
         sources: sources(spec),
+        created_at: snapshot.created_at,
         fetched_at: snapshot.fetched_at,
         published: snapshot.prefixes.published(),
         lines: prefixes.len(),
@@ -146,6 +148,7 @@ fn decode(bytes: &[u8], spec: &ListSpec) -> Result<Option<Snapshot>> {
     Ok(Some(Snapshot {
         prefixes: Arc::new(prefixes.published_as(header.published)),
         origin: Origin::Cache,
+        created_at: header.created_at,
         fetched_at: header.fetched_at,
         fetched_uptime: None,
         validators: header.validators,

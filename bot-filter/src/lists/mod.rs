@@ -65,13 +65,7 @@ pub fn with_local_part(list: List) -> Result<List> {
 
 fn built_in(name: &str) -> Option<Snapshot> {
     let prefixes = read(catalog::built_in_list(name)?.as_bytes(), &<_>::default()).ok()?;
-    Some(Snapshot {
-        prefixes: Arc::new(prefixes.into_iter().collect()),
-        origin: Origin::BuiltIn,
-        fetched_at: None,
-        fetched_uptime: None,
-        validators: Validators::default(),
-    })
+    Some(Snapshot::local(Arc::new(prefixes.into_iter().collect()), Origin::BuiltIn))
 }
 
 fn local_prefixes(spec: &ListSpec) -> Result<Vec<IpNet>> {
@@ -117,6 +111,7 @@ fn accepted(
     Ok(Snapshot {
         prefixes: Arc::new(prefixes),
         origin: if download.is_some() { Origin::Download } else { Origin::File },
+        created_at: None,
         fetched_at: fetched.map(|now| now.wall),
         fetched_uptime: fetched.map(|now| now.uptime),
         validators: download.unwrap_or_default(),

@@ -17,7 +17,7 @@ mod tally;
 mod text;
 mod words;
 
-use std::{collections::HashSet, net::IpAddr, path::PathBuf};
+use std::{collections::HashSet, net::IpAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Result, bail};
 pub use export::{Export, Kind as ExportKind};
@@ -41,13 +41,15 @@ use crate::{
     evidence::standalone::Standalone,
     formats::logs::Part,
     policy::{
+        engine::{Engine, Visit},
         identity::{
             judge::Judge,
             verdict::{Evidence, Judgement, Verdict},
         },
         list::{List, Role, Standing},
         list_set::ListSet,
-        request::path::Path,
+        protection::census,
+        request::{Seen, path::Path},
         robots::Robots,
         time::Now,
     },
@@ -56,8 +58,6 @@ use crate::{
 
 /// Requests that wait for DNS are set aside until there are this many, so that look-ups overlap.
 const MAX_WAITING: usize = 8192;
-const NO_CLAIM: Judgement =
-    Judgement { verdict: Verdict::None, crawler: None, evidence: Evidence::NoClaim };
 
 pub struct Job<'a> {
     pub logs: &'a [PathBuf],
@@ -74,6 +74,8 @@ struct Scan<'a, 'n> {
     has_sequel: bool,
     settings: &'a Settings,
     standalone: Standalone,
+    /// It only identifies. A replay has its own, which runs on the log's clock.
+    engine: Engine,
     started: Now,
     files: Files,
     /// The crawlers whose lists have been fetched.
@@ -103,13 +105,15 @@ pub fn run(job: Job, export: Option<Export>, settings: &Settings) -> Result<Repo
     } else {
         Box::new(InOrder::new(job.logs, &settings.logs))
     };
-    let mut sequel = Sequel { replay: job.replays.then(|| Replay::new(settings)), export };
+    let mut sequel =
+        Sequel { replay: job.replays.then(|| Replay::new(settings, &networks)), export };
     let mut scan = Scan {
         files: Files::new(job.logs),
         job,
         has_sequel: sequel.has_work(),
         settings,
         standalone,
+        engine: Engine::default(),
         started,
         claimed: HashSet::new(),
         waiting: Vec::new(),
@@ -143,11 +147,12 @@ impl<'n> Scan<'_, 'n> {
         }
         let mut judged_claims = Vec::new();
         for request in requests() {
+            self.watch_for_a_proxy(request);
             let Some(claims) = &request.claims else {
-                self.count(request, &NO_CLAIM);
+                self.count(request, &Judgement::NO_CLAIM);
                 continue;
             };
-            let judgement = self.standalone.judge(claims, request.client.address, self.started);
+            let judgement = self.identify(request);
             if self.has_sequel {
                 let breaks_robots = self.count(request, &judgement);
                 judged_claims.push(JudgedClaim { judgement, breaks_robots });
@@ -167,7 +172,30 @@ impl<'n> Scan<'_, 'n> {
         if self.waiting.len() >= MAX_WAITING {
             self.take_waiting();
         }
-        Ok(Judged { lists: self.standalone.verifier.lists().clone(), claims: judged_claims })
+        Ok(Judged {
+            verifier: self.standalone.verifier.clone(),
+            now: self.started,
+            claims: judged_claims,
+        })
+    }
+
+    #[inline]
+    fn watch_for_a_proxy(&self, Request { record, client, claims, .. }: &Request) {
+        let claims = claims.as_deref().unwrap_or_default();
+        let browser = census::browser(&record.agent, claims, record.status);
+        self.engine.watch_for_a_proxy(
+            self.standalone.verifier.lists(),
+            *client,
+            browser,
+            self.started,
+        );
+    }
+
+    fn identify(&self, Request { record, client, claims, .. }: &Request) -> Judgement {
+        let request = record.request(Seen::InLog, Duration::ZERO);
+        let visit = Visit::new(&request, *client, claims.as_deref().unwrap_or_default());
+        let judge = self.standalone.verifier.judge(self.started);
+        self.engine.identify_by(judge, &visit, self.standalone.names(client.address))
     }
 
     /// Downloads a crawler's lists when it is first claimed.
@@ -203,8 +231,7 @@ impl<'n> Scan<'_, 'n> {
         let waiting = std::mem::take(&mut self.waiting);
         self.look_up(waiting.iter());
         for request in &waiting {
-            let claims = request.claims.as_deref().unwrap_or_default();
-            let judgement = self.standalone.judge(claims, request.client.address, self.started);
+            let judgement = self.identify(request);
             self.count(request, &judgement);
         }
     }
@@ -258,8 +285,13 @@ impl<'n> Scan<'_, 'n> {
             warnings.insert(0, warning);
         }
         warnings.extend(self.standalone.dns_warning());
+        let judge = self.standalone.verifier.judge(self.started);
+        warnings.extend(judge.outdated_lists(&self.settings.catalog));
+        warnings.extend(self.engine.protection(judge).warnings());
         if let Some(replay) = replay {
-            warnings.extend(replay.warnings(self.standalone.verifier.lists()));
+            let mut more = replay.warnings(judge);
+            more.retain(|warning| !warnings.contains(warning));
+            warnings.extend(more);
             warnings.extend(self.standalone.waiting_for_networks());
         }
         warnings

@@ -1,11 +1,12 @@
 //! Replays and exports the requests that have been judged, in the log's order.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 
-use super::{NO_CLAIM, batch::Batch, export::Export, replay::Replay};
-use crate::policy::{identity::verdict::Judgement, list_set::ListSet};
+use super::{batch::Batch, export::Export, replay::Replay};
+use crate::{
+    evidence::verifier::Verifier,
+    policy::{identity::verdict::Judgement, time::Now},
+};
 
 pub struct JudgedClaim {
     pub judgement: Judgement,
@@ -14,8 +15,9 @@ pub struct JudgedClaim {
 
 /// What judging some batches has found.
 pub struct Judged {
-    /// The lists that they were judged by.
-    pub lists: Arc<ListSet>,
+    /// What they were judged by, and when.
+    pub verifier: Verifier,
+    pub now: Now,
     /// One for each request that has claims, in order. It is empty if the sequel has no work.
     pub claims: Vec<JudgedClaim>,
 }
@@ -34,8 +36,8 @@ impl Sequel<'_, '_> {
         if !self.has_work() {
             return Ok(());
         }
-        let no_claim = JudgedClaim { judgement: NO_CLAIM, breaks_robots: false };
-        let mut claims = judged.claims.iter();
+        let no_claim = JudgedClaim { judgement: Judgement::NO_CLAIM, breaks_robots: false };
+        let (mut claims, judge) = (judged.claims.iter(), judged.verifier.judge(judged.now));
         for request in batches.iter().flat_map(|batch| &batch.requests) {
             let JudgedClaim { judgement, breaks_robots } = match request.claims {
                 Some(_) => claims.next().expect("each claim has been judged"),
@@ -44,7 +46,7 @@ impl Sequel<'_, '_> {
             let replayed = self
                 .replay
                 .as_mut()
-                .map(|replay| replay.take(request, judgement, *breaks_robots, &judged.lists));
+                .map(|replay| replay.take(request, judge, judgement, *breaks_robots));
             if let Some(export) = &mut self.export {
                 let outcome =
                     replayed.as_ref().map(|(outcome, cause)| (outcome.into(), cause.as_deref()));

@@ -14,31 +14,29 @@
 #[cfg(test)]
 mod tests;
 
-use std::hash::Hasher;
+use std::{fmt, hash::Hasher};
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{
-    bans::{
-        ledger::{Entry, Key, Kind, Ledger, RETENTION, State},
-        protection,
-    },
-    list_set::ListSet,
-    time::Now,
+use super::{
+    automatic::take_back,
+    ledger::{Entry, Key, Kind, Ledger, RETENTION, State, ended},
 };
+use crate::{protection::Protection, time::Now};
 
 /// Orders the changes to one prefix: by time, then by host, then by the latest lift. It is 60
 /// digits, so that Redis can compare it as text. Hosts of every release must compute the same.
 pub fn version(entry: &Entry) -> String {
     let mut tie_break = fnv::FnvHasher::default();
     tie_break.write(entry.host.as_bytes());
-    let digits = |time: Timestamp| time.as_microsecond().max(0);
-    format!(
-        "{:020}{:020}{:020}",
-        digits(entry.changed_at),
-        tie_break.finish(),
-        entry.lifted_at.map_or(0, digits)
-    )
+    let (changed_at, lifted_at) =
+        (digits(entry.changed_at), digits(entry.lifted_at.unwrap_or_default()));
+    format!("{changed_at}{:020}{lifted_at}", tie_break.finish())
+}
+
+/// A time as text that sorts in its order.
+pub fn digits(time: Timestamp) -> impl fmt::Display {
+    fmt::from_fn(move |out| write!(out, "{:020}", time.as_microsecond().max(0)))
 }
 
 /// An entry is shared until it expires, or for a week more if it must outrank another.
@@ -61,9 +59,15 @@ pub struct Merge {
     pub corrections: Vec<Key>,
 }
 
-/// Bans that `lists` protect are left out. Pass only the configured lists: if the fleet's own
-/// allows kept bans out, the result would depend on which came first. An allow wins anyway.
-pub fn merge(ledger: &Ledger, mut arrivals: Vec<Entry>, lists: &ListSet, now: Now) -> Merge {
+/// A ban that this host's settings outrank is left out, and an automatic one that would harm someone
+/// who is spared is taken back, in the name of `host`.
+pub fn merge(
+    ledger: &Ledger,
+    mut arrivals: Vec<Entry>,
+    protection: Protection,
+    host: &str,
+    now: Now,
+) -> Merge {
     let (mut accepted, mut corrections) = (Ledger::default(), Vec::new());
     // Wider prefixes come first, so that their lifts are known.
     arrivals.sort_by_key(Entry::key);
@@ -104,14 +108,44 @@ pub fn merge(ledger: &Ledger, mut arrivals: Vec<Entry>, lists: &ListSet, now: No
             }
         }
 
-        let is_protected = kind == Kind::Ban
-            && entry.state == State::InForce
-            && protection(prefix, entry.is_automatic(), lists).is_some();
+        let is_protected =
+            kind == Kind::Ban && entry.state == State::InForce && protection.from_the_fleet(prefix);
         if !is_protected {
             accepted.put(entry);
         }
     }
+    for change in take_back(accepted.all(), ledger, protection, host, now) {
+        // The client's own part may have had a change in this same batch, which then stands.
+        if change.state != State::InForce || accepted.get(change.key()).is_none() {
+            corrections.push(change.key());
+            accepted.put(change);
+        }
+    }
     Merge { accepted: accepted.all().cloned().collect(), corrections }
+}
+
+/// What a host remembers of its fleet, also through a restart.
+///
+/// Redis forgets a lift after a week, so a host that is away for longer never hears of it. If Redis
+/// has forgotten a lift from after `in_step_at`, an entry from before then that Redis no longer
+/// has must have been ended. The host then ends it too, and does not bring it back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Membership {
+    /// When this host last had nothing to send or to read.
+    pub in_step_at: Timestamp,
+    /// The time of the latest lift that Redis has forgotten. Hosts restore it when Redis loses it.
+    pub forgotten_until: Timestamp,
+}
+
+impl Membership {
+    /// The ends of the entries that Redis has turned down for that reason.
+    pub fn end_the_lifted(self, turned_down: &[Key], ledger: &Ledger, now: Now) -> Vec<Entry> {
+        let entries = turned_down.iter().filter_map(|key| ledger.get(*key));
+        entries
+            .filter(|entry| entry.applies(now) && entry.changed_at < self.in_step_at)
+            .map(|entry| Entry { expires_at: Some(now.wall), ..ended(entry, now) })
+            .collect()
+    }
 }
 
 /// What `inner` becomes if the latest lift of `wider` ends it. The lift's host need not have heard

@@ -9,6 +9,7 @@ use ipnet::IpNet;
 use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
 
 use super::*;
+use crate::bans::tests::no_protection;
 
 const HOSTS: usize = 3;
 const PREFIXES: [&str; 4] =
@@ -77,7 +78,7 @@ impl Host {
 
     fn receive(&mut self, arrivals: Vec<Entry>, uptime: Duration) {
         let now = self.now(uptime);
-        let merged = merge(&self.ledger, arrivals, &<_>::default(), now);
+        let merged = merge(&self.ledger, arrivals, no_protection(), &self.name, now);
         self.outbox.extend(merged.corrections);
         for entry in merged.accepted {
             self.ledger.put(entry);
@@ -113,7 +114,7 @@ impl Host {
 }
 
 fn identity(entry: &Entry) -> (Key, Timestamp, String) {
-    (entry.key(), entry.changed_at, entry.host.clone())
+    (entry.key(), entry.changed_at, entry.host.to_string())
 }
 
 #[derive(Default)]

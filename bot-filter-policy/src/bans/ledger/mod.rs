@@ -12,12 +12,11 @@ use ipnet::IpNet;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::cause::BanCause;
 use crate::{keyword::keyword, time::Now};
 
 /// How long an entry is remembered after its end.
 pub const RETENTION: Duration = Duration::from_hours(7 * 24);
-
-const RECOVERED: &str = "recovered from the kernel";
 
 keyword! {
     pub enum Kind { Ban, Allow }
@@ -35,13 +34,17 @@ pub struct Entry {
     pub prefix: IpNet,
     pub state: State,
     pub expires_at: Option<Timestamp>,
-    pub reason: String,
+    /// The operator's note, or the cause in words. Nothing is decided by an automatic ban's.
+    pub reason: Box<str>,
+    /// `None` for a command's entry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Box<BanCause>>,
     /// For an automatic ban, how many in a row the prefix has had; else zero.
     pub repeat: u32,
     pub changed_at: Timestamp,
     /// When the prefix was last lifted, which may be before this change.
     pub lifted_at: Option<Timestamp>,
-    pub host: String,
+    pub host: Box<str>,
     /// Whether this entry cut short a longer one, which another host may still hold.
     pub shortens: bool,
     /// On this boot's clock: when it expires if it is in force, else when it is forgotten.
@@ -59,6 +62,7 @@ impl Entry {
             state: State::InForce,
             expires_at: None,
             reason,
+            cause: None,
             repeat: 0,
             changed_at: now.wall,
             host,
@@ -71,11 +75,30 @@ impl Entry {
     /// An entry that only the kernel remembered. Nobody knows when it was made, so it is dated
     /// before every real change, and any release's merge lets each of those outrank it.
     pub fn recovered((kind, prefix): Key, host: &str, now: Now) -> Self {
-        Self { changed_at: Timestamp::UNIX_EPOCH, ..Self::new(kind, prefix, RECOVERED, host, now) }
+        Self {
+            changed_at: Timestamp::UNIX_EPOCH,
+            cause: Some(BanCause::Recovered.into()),
+            ..Self::new(kind, prefix, "recovered from the kernel", host, now)
+        }
     }
 
     pub fn is_recovered(&self) -> bool {
-        self.changed_at == Timestamp::UNIX_EPOCH && self.reason == RECOVERED
+        self.cause.as_deref() == Some(&BanCause::Recovered)
+    }
+
+    /// The rule that made the ban.
+    pub fn rule(&self) -> Option<&str> {
+        Some(self.cause.as_ref()?.rule()?)
+    }
+
+    /// Gives its cause to an entry that was stored in version 1, on the disk or in Redis.
+    pub fn migrated(mut self) -> Self {
+        if self.cause.is_none() {
+            let has_no_date = self.changed_at == Timestamp::UNIX_EPOCH;
+            self.cause = BanCause::from_version_1(&self.reason, self.is_automatic(), has_no_date)
+                .map(Box::new);
+        }
+        self
     }
 
     pub fn lasting(self, period: Option<Duration>, now: Now) -> Self {
@@ -193,6 +216,12 @@ impl Ledger {
             .map(|(_, entry)| entry)
     }
 
+    /// The entries that share an address with `prefix`, in any state.
+    pub fn overlapping(&self, kind: Kind, prefix: IpNet) -> impl Iterator<Item = &Entry> {
+        let wider = self.covering(kind, prefix).filter(move |entry| entry.prefix != prefix);
+        wider.chain(self.within(kind, prefix))
+    }
+
     /// Makes a local change outrank the entry that it replaces, whatever the clocks say.
     pub fn supersede(&self, mut entry: Entry) -> Entry {
         let old = self.get(entry.key());
@@ -243,7 +272,7 @@ impl Ledger {
     }
 
     /// The automatic bans, nearest to expiry first.
-    pub fn evictable(&self) -> impl Iterator<Item = &Entry> {
+    pub fn automatic(&self) -> impl Iterator<Item = &Entry> {
         self.queued(Queue::Automatic)
     }
 

@@ -7,6 +7,7 @@ mod base;
 pub mod budget;
 pub mod input;
 pub mod keys;
+pub mod signers;
 #[cfg(test)]
 mod tests;
 
@@ -128,26 +129,30 @@ impl Proof<'_> {
         claims.iter().filter(|claim| !is_settled(claim)).cloned().collect()
     }
 
-    /// `by_address` is the judgement of the unsettled claims. A good signature adds its own
-    /// crawler to `claims`. An allowed address stays exempt, so that no policy refuses it.
+    /// A good signature is a claim too, whatever the User-Agent says.
+    pub fn add_claim(self, claims: &mut Vec<Arc<Crawler>>) {
+        if let Self::Verified(agent) = self
+            && !claims.iter().any(|claim| agent.is_of(claim))
+        {
+            claims.push(agent.crawler(claims).clone());
+        }
+    }
+
+    /// `by_address` is the judgement of the unsettled claims. An allowed address stays exempt, so
+    /// that no policy refuses it.
     pub fn judge(
         self,
-        claims: &mut Vec<Arc<Crawler>>,
+        claims: &[Arc<Crawler>],
         by_address: Judgement,
         allowed: Option<Evidence>,
     ) -> Judgement {
         let (failure, agent) = match self {
             Self::Failed(failure, agent) => (failure, agent),
+            Self::Verified(_) if by_address.verdict != Verdict::None => return by_address,
             Self::Verified(agent) => {
-                let crawler = agent.crawler(claims).clone();
-                if !claims.iter().any(|claim| claim.id == crawler.id) {
-                    claims.push(crawler.clone());
-                }
-                if by_address.verdict != Verdict::None {
-                    return by_address;
-                }
+                let crawler = Some(agent.crawler(claims).clone());
                 let evidence = allowed.unwrap_or_else(|| Evidence::Signed(agent.name.clone()));
-                return Judgement { verdict: evidence.verdict(), crawler: Some(crawler), evidence };
+                return Judgement { verdict: evidence.verdict(), crawler, evidence };
             }
         };
         let could_have_verified = |claim: &Arc<Crawler>| {

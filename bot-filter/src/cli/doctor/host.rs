@@ -82,10 +82,13 @@ pub(super) fn examine(
 /// A version number would not do, since vendors add newer features to old kernels.
 fn trial_load(settings: &Settings) -> Result<String> {
     let release = host::kernel_release();
-    kernel::try_load(Ruleset::new(&settings.packets, &<_>::default(), settings.offline))
-        .with_context(|| {
-            format!("Linux {release} cannot filter here, though --listen alone works")
-        })?;
+    kernel::try_load(Ruleset::new(
+        &settings.packets,
+        &<_>::default(),
+        &<_>::default(),
+        settings.offline,
+    ))
+    .with_context(|| format!("Linux {release} cannot filter here, though --listen alone works"))?;
     Ok(format!("Linux {release} loads the filter"))
 }
 

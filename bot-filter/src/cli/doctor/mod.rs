@@ -16,8 +16,11 @@ use crate::{
     kernel::interface,
     lists::{self, Cache},
     policy::{
-        bans::strikes::{KNOWN_GOOD, denies_known_good},
-        identity::{catalog::MAIN_LIST, names::Names},
+        identity::{
+            catalog::MAIN_LIST,
+            name_cache::{CONTROL, DENIES_THE_CONTROL},
+            names::Names,
+        },
         keyword::keyword,
         list::Role,
     },
@@ -164,19 +167,19 @@ fn nginx(report: &mut Report) {
 
 fn resolver(settings: &Settings) -> Result<String> {
     let names = tokio::runtime::Runtime::new()?
-        .block_on(Resolver::new(settings.resolver, settings.catalog.clone()).names(KNOWN_GOOD));
+        .block_on(Resolver::new(settings.resolver, settings.catalog.clone()).names(CONTROL));
     if let Names::NoAnswer(cause) = &*names {
+        ensure!(
+            cause != DENIES_THE_CONTROL,
+            "it denies {CONTROL}, a known Googlebot address; give a --resolver that answers public \
+             reverse look-ups"
+        );
         bail!(
-            "no answer about {KNOWN_GOOD} ({cause}), so unlisted claims stay unknown; give a \
-             working --resolver, or --no-dns"
+            "no answer about {CONTROL} ({cause}), so unlisted claims stay unknown; give a working \
+             --resolver, or --no-dns"
         );
     }
-    ensure!(
-        !denies_known_good(&names, &settings.catalog),
-        "it denies {KNOWN_GOOD}, a known Googlebot address; give a --resolver that answers public \
-         reverse look-ups"
-    );
-    Ok(format!("confirms {KNOWN_GOOD} as Googlebot"))
+    Ok(format!("confirms {CONTROL} as Googlebot"))
 }
 
 fn freshness(lists: &[ListStatus]) -> Result<String> {

@@ -1,7 +1,7 @@
-//! Keeps the ledger and its copies in step: `/check`'s index, the kernel's maps and the database.
+//! Keeps the ledger and its copies in step: the engine's index, the kernel's maps and the database.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     net::IpAddr,
     sync::{
         Arc, Mutex, PoisonError, RwLock, RwLockReadGuard,
@@ -14,19 +14,21 @@ use anyhow::{Context, Result, ensure};
 use ipnet::IpNet;
 use tracing::warn;
 
-use super::index::BanIndex;
 use crate::{
     config::Fixed,
     kernel::{BanMaps, PinnedAllows},
     policy::{
         bans::{
+            fleet::Membership,
             ledger::{Entry, Key, Kind, Ledger, State},
             recovery::{Pinned, recover},
             room::fit,
         },
+        engine::Engine,
         prefixes::PrefixSet,
+        protection::learned::{Finding, Lesson},
     },
-    store::{self, Store},
+    store::{self, Store, Stored},
     system::{clock, sync::locked},
 };
 
@@ -45,7 +47,9 @@ pub struct Book {
     save_error: Mutex<Option<String>>,
     load_error: Option<String>,
     allows_revision: AtomicU64,
-    pub index: BanIndex,
+    pub engine: Arc<Engine>,
+    /// What was stored of the fleet at the start, with its name.
+    pub membership: Option<(String, Membership)>,
     pub capacity: usize,
     pub host: String,
     /// How many bans were evicted or turned down for want of room.
@@ -56,6 +60,8 @@ struct Storage {
     store: Store,
     /// The entries that have changed or been forgotten since they were last stored.
     pending: BTreeSet<Key>,
+    pending_lessons: BTreeMap<(Finding, IpNet), Lesson>,
+    pending_membership: Option<(String, Membership)>,
 }
 
 struct KernelCopy {
@@ -73,25 +79,35 @@ pub enum Order {
 
 impl Book {
     /// Fails only if the database stays locked. Other trouble with it becomes a warning.
-    pub fn load(fixed: &Fixed) -> Result<Self> {
+    pub fn load(fixed: &Fixed, engine: Arc<Engine>) -> Result<Self> {
         let (store, mut ledger) = (Store::new(&fixed.state_dir), Ledger::default());
         let (stored, load_error) = match store.load(clock::now()) {
             Ok(stored) => (stored, None),
             Err(error) if store::is_locked(&error) => {
                 return Err(error.context("close the program that holds the database open"));
             }
-            Err(error) => (Vec::new(), Some(format!("{error:#}"))),
+            Err(error) => (Stored::default(), Some(format!("{error:#}"))),
         };
-        for entry in stored {
+        for entry in stored.entries {
             ledger.put(entry);
         }
         for entry in ledger.expired(clock::now()) {
             ledger.put(entry);
         }
+        engine.bans_changed(&ledger, in_force(&ledger, Kind::Ban).map(|(prefix, _)| prefix));
+        for lesson in stored.lessons {
+            engine.restore(lesson);
+        }
         Ok(Self {
-            storage: Mutex::new(Storage { store, pending: BTreeSet::new() }),
+            storage: Mutex::new(Storage {
+                store,
+                pending: BTreeSet::new(),
+                pending_lessons: BTreeMap::new(),
+                pending_membership: None,
+            }),
             kernel: Mutex::new(None),
-            index: BanIndex::new(&ledger),
+            engine,
+            membership: stored.membership,
             ledger: RwLock::new(ledger),
             save_error: Mutex::new(None),
             load_error,
@@ -106,9 +122,7 @@ impl Book {
     pub fn enforce_in(&self, mut bans: BanMaps, allows: PinnedAllows) -> Result<()> {
         let (now, pinned_bans) = (clock::now(), bans.all()?);
         for (kind, pinned) in [(Kind::Allow, &allows.read()?), (Kind::Ban, &pinned_bans)] {
-            self.change(Order::ApplyFirst, |ledger| {
-                recover(kind, pinned, ledger, &self.host, now)
-            })?;
+            self.change_at_the_start(|ledger| recover(kind, pinned, ledger, &self.host, now))?;
         }
         if let Err(error) = self.save_pending(Duration::ZERO) {
             warn!("{error:#}");
@@ -149,11 +163,20 @@ impl Book {
         errors.into_iter().flatten().reduce(|first, second| format!("{first}; {second}"))
     }
 
+    /// For the time before the kernel's maps are filled.
+    pub fn change_at_the_start(&self, decide: impl FnOnce(&Ledger) -> Vec<Entry>) -> Result<()> {
+        self.change(Order::ApplyFirst, decide, || Ok(())).map(drop)
+    }
+
     /// Puts the entries that `decide` returns, and returns the bans for which there was no room.
+    ///
+    /// `trust` tells the kernel whom to trust. It comes before the kernel hears of any new ban, so
+    /// that nobody who outranks one loses a packet. It is called even if nothing has changed.
     pub fn change(
         &self,
         order: Order,
         decide: impl FnOnce(&Ledger) -> Vec<Entry>,
+        trust: impl FnOnce() -> Result<()>,
     ) -> Result<Vec<IpNet>> {
         let mut storage = locked(&self.storage);
         let ledger = self.ledger();
@@ -164,7 +187,7 @@ impl Book {
         forgotten.retain(|key| !changed.contains(key));
         drop(ledger);
         if changed.is_empty() && forgotten.is_empty() {
-            return Ok(fitted.no_room);
+            return trust().map(|()| fitted.no_room);
         }
         match order {
             Order::StoreFirst => {
@@ -172,12 +195,17 @@ impl Book {
             }
             Order::ApplyFirst => storage.pending.extend(changed.iter().chain(&forgotten)),
         }
-        self.apply(fitted.entries, &forgotten)?;
+        self.apply(fitted.entries, &forgotten, trust)?;
         Ok(fitted.no_room)
     }
 
     /// Changes the ledger, and then the index and the kernel where an entry is or was in force.
-    fn apply(&self, entries: Vec<Entry>, forgotten: &[Key]) -> Result<()> {
+    fn apply(
+        &self,
+        entries: Vec<Entry>,
+        forgotten: &[Key],
+        trust: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         let (mut bans, mut allows_changed) = (Vec::new(), false);
         let mut ledger = self.ledger.write().unwrap_or_else(PoisonError::into_inner);
         for entry in entries {
@@ -197,15 +225,17 @@ impl Book {
             self.allows_revision.fetch_add(1, Ordering::Release);
         }
 
+        self.engine.bans_changed(&self.ledger(), bans.iter().copied());
+        let trusted = trust();
+
         let mut kernel = locked(&self.kernel);
         let ledger = self.ledger();
-        self.index.sync(&ledger, bans.iter().copied());
-        let Some(kernel) = kernel.as_mut() else { return Ok(()) };
+        let Some(kernel) = kernel.as_mut() else { return trusted };
         let synced = kernel.bans.sync(&ledger, &bans);
         if allows_changed {
             kernel.allows.write(&in_force(&ledger, Kind::Allow).collect::<Vec<_>>())?;
         }
-        synced
+        trusted.and(synced)
     }
 
     /// Offers the kernel the bans that it has refused.
@@ -217,23 +247,45 @@ impl Book {
         }
     }
 
+    /// `save_pending` stores them.
+    pub fn note_lessons(&self, lessons: &[Lesson]) {
+        let keyed = lessons.iter().map(|lesson| ((lesson.finding, lesson.prefix), *lesson));
+        locked(&self.storage).pending_lessons.extend(keyed);
+    }
+
+    /// `save_pending` stores it, after the changes that it speaks of.
+    pub fn note_membership(&self, name: String, membership: Membership) {
+        locked(&self.storage).pending_membership = Some((name, membership));
+    }
+
     /// Stores the changes that are so far only in memory. After a failure they stay pending.
     pub fn save_pending(&self, lock_timeout: Duration) -> Result<()> {
-        let mut storage = locked(&self.storage);
-        if storage.pending.is_empty() {
-            return Ok(());
-        }
-        let ledger = self.ledger();
-        let entries = storage.pending.iter().filter_map(|key| ledger.get(*key));
-        let forgotten = storage.pending.iter().filter(|key| ledger.get(**key).is_none());
-        let saved = (storage.store.save(entries, forgotten, lock_timeout)).context(
+        let saved = locked(&self.storage).save(self, lock_timeout).context(
             "a change is in force, but only until a restart, unless it can be stored later",
         );
         *locked(&self.save_error) = saved.as_ref().err().map(|error| format!("{error:#}"));
-        if saved.is_ok() {
-            storage.pending.clear();
-        }
         saved
+    }
+}
+
+impl Storage {
+    fn save(&mut self, book: &Book, lock_timeout: Duration) -> Result<()> {
+        if !self.pending.is_empty() {
+            let ledger = book.ledger();
+            let entries = self.pending.iter().filter_map(|key| ledger.get(*key));
+            let forgotten = self.pending.iter().filter(|key| ledger.get(**key).is_none());
+            self.store.save(entries, forgotten, lock_timeout)?;
+            self.pending.clear();
+        }
+        if !self.pending_lessons.is_empty() {
+            self.store.save_lessons(self.pending_lessons.values(), lock_timeout)?;
+            self.pending_lessons.clear();
+        }
+        if let Some(membership) = &self.pending_membership {
+            self.store.save_membership(membership, lock_timeout)?;
+            self.pending_membership = None;
+        }
+        Ok(())
     }
 }
 

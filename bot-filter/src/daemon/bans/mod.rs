@@ -1,12 +1,12 @@
-//! The changes that the operator, the clock and impostors make to bans and allows.
+//! The changes that the operator, the clock, the engine and the fleet make to bans and allows.
 
 mod book;
-mod index;
+mod outbox;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeSet,
     net::IpAddr,
-    sync::{Arc, Mutex, atomic::Ordering},
+    sync::{Arc, Mutex, Weak, atomic::Ordering},
     time::Duration,
 };
 
@@ -14,23 +14,22 @@ use anyhow::Result;
 pub use book::Book;
 use book::{COMMAND_LOCK_TIMEOUT, Order};
 use ipnet::IpNet;
+pub use outbox::Outbox;
 use tracing::{info, warn};
 
-use super::{current::Current, fleet::Outbox};
-pub use crate::policy::bans::changes::undo;
+use super::current::Current;
 use crate::{
     control::{BanStatus, ChangeReport, Entries, Skipped},
+    kernel::interface,
     policy::{
-        address::subscriber,
         bans::{
+            automatic::{self, EarnedBan, take_back},
             changes::{Addition, MAX_UNKNOWN_LIFTS, Plan, lift, lift_with_note},
-            fleet::merge,
-            ledger::{Entry, Kind, Ledger, State},
-            protection,
-            strikes::{AutomaticBans, Strike, Strikes, Trip, automatic},
+            fleet::{Membership, merge},
+            ledger::{Entry, Key, Kind, Ledger, State},
         },
         list_set::ListSet,
-        rules::RuleBan,
+        protection::{Protection, learned::Lesson},
         time::Now,
     },
     system::{clock, sync::locked},
@@ -44,8 +43,8 @@ pub struct Bans {
     current: Arc<Current>,
     /// The revision of the allows that the view holds.
     followed_allows: Mutex<u64>,
-    /// Strikes are kept here because lifting a ban clears them.
-    strikes: Mutex<Strikes>,
+    /// The lists that the automatic bans were last checked against.
+    checked_lists: Mutex<Weak<ListSet>>,
     /// `None` if there is no fleet.
     outbox: Option<Outbox>,
 }
@@ -53,22 +52,13 @@ pub struct Bans {
 impl Bans {
     pub fn new(book: Book, current: Arc<Current>) -> Self {
         let outbox = current.view().settings.fixed.fleet.as_ref().map(|_| Outbox::default());
-        Self { book, current, followed_allows: Mutex::default(), strikes: Mutex::default(), outbox }
-    }
-
-    /// `/check` calls this for each request, so it must never wait.
-    pub fn is_banned(&self, address: IpAddr, now: Now) -> bool {
-        self.book.index.holds(address, now)
-    }
-
-    /// Whether any ban is in force. Like `is_banned`, it never waits.
-    pub fn has_bans(&self) -> bool {
-        self.book.index.has_bans()
-    }
-
-    /// Returns whether this strike was the client's last. `/check` calls this, so it must never wait.
-    pub fn add_strike(&self, client: IpNet, settings: AutomaticBans, now: Now) -> bool {
-        locked(&self.strikes).add(client, settings, now)
+        Self {
+            book,
+            current,
+            followed_allows: Mutex::default(),
+            checked_lists: Mutex::default(),
+            outbox,
+        }
     }
 
     /// The allows and then the bans that hold an address, in any state.
@@ -83,12 +73,13 @@ impl Bans {
         self.book.in_kernel(address)
     }
 
-    pub fn status(&self, trip: Option<Trip>) -> BanStatus {
+    /// `breaker` says why automatic bans have stopped, if they have.
+    pub fn status(&self, breaker: Option<&str>) -> BanStatus {
         BanStatus {
             in_force: self.book.ledger().in_force(Kind::Ban),
             capacity: self.book.capacity,
             overflows: self.book.overflows.load(Ordering::Relaxed),
-            breaker: trip.map(|trip| trip.to_string()),
+            breaker: breaker.map(String::from),
         }
     }
 
@@ -105,89 +96,83 @@ impl Bans {
         self.book.ledger()
     }
 
-    /// Takes in the changes of the fleet's other hosts.
-    pub fn merge(&self, arrivals: Vec<Entry>) -> Result<()> {
-        let lists = ListSet::from(self.current.view().configured_lists().to_vec());
-        let outcome = self.book.change(Order::ApplyFirst, |ledger| {
-            let merged = merge(ledger, arrivals, &lists, clock::now());
-            let lifted = merged.accepted.iter().filter(|entry| entry.state == State::Lifted);
-            self.clear_strikes(lifted.map(|entry| entry.prefix));
-            // Only the caller reads the outbox, and not before the change is made.
-            if let Some(outbox) = &self.outbox {
-                outbox.post(merged.corrections);
-            }
-            merged.accepted
-        });
-        self.finish(outcome, BACKGROUND_LOCK_TIMEOUT).map(drop)
+    /// At most `limit` bans and `limit` allows, newest first.
+    pub fn newest(&self, limit: usize) -> Entries {
+        let (now, ledger) = (clock::now(), self.book.ledger());
+        let [bans, allows] = [Kind::Ban, Kind::Allow].map(|kind| ledger.newest(kind, limit, now));
+        Entries { bans, allows }
     }
 
-    /// Call it only inside a change, so that two calls never overlap.
-    fn clear_strikes(&self, prefixes: impl IntoIterator<Item = IpNet>) {
-        let clients = Strikes::clients_of(prefixes);
-        match clients.prefixes() {
-            [] => {}
-            [one] if *one == subscriber(one.addr()) => locked(&self.strikes).clear(*one),
-            _ => {
-                // This takes a pass over the table, which `/check` must not wait for. The strikes
-                // that come meanwhile are lost, which can only delay a ban.
-                let mut strikes = std::mem::take(&mut *locked(&self.strikes));
-                strikes.clear_all(&clients);
-                *locked(&self.strikes) = strikes;
-            }
-        }
-    }
-
-    /// Makes a change that starts on this host, and returns the bans for which there was no room.
-    fn record(
+    /// Makes a change, and returns the bans for which there was no room.
+    fn change(
         &self,
         order: Order,
-        lock_timeout: Duration,
-        decide: impl FnOnce(&Ledger) -> Vec<Entry>,
+        decide: impl FnOnce(&Ledger, Protection, Now) -> Vec<Entry>,
+    ) -> Result<Vec<IpNet>> {
+        let decide = |ledger: &Ledger| {
+            let (view, now) = (self.current.view(), clock::now());
+            decide(ledger, self.book.engine.protection(view.verifier().judge(now)), now)
+        };
+        self.book.change(order, decide, || self.trust())
+    }
+
+    /// Makes a change that starts on this host, and so goes to the fleet.
+    fn share(
+        &self,
+        order: Order,
+        decide: impl FnOnce(&Ledger, Protection, Now) -> Vec<Entry>,
     ) -> Result<Vec<IpNet>> {
         let mut changed = Vec::new();
-        let outcome = self.book.change(order, |ledger| {
-            let entries: Vec<Entry> =
-                decide(ledger).into_iter().map(|entry| ledger.supersede(entry)).collect();
+        let outcome = self.change(order, |ledger, protection, now| {
+            let entries = decide(ledger, protection, now);
             changed.extend(entries.iter().map(Entry::key));
             entries
         });
-        if let Some(outbox) = &self.outbox {
-            outbox.post(changed);
-        }
-        if order == Order::StoreFirst {
-            return outcome;
-        }
-        self.finish(outcome, lock_timeout)
+        self.post(changed);
+        outcome
     }
 
-    /// Puts a change's allows in force, and only then waits for the disk.
-    fn finish<T>(&self, outcome: Result<T>, lock_timeout: Duration) -> Result<T> {
-        let followed = self.follow_allows();
-        let saved = self.book.save_pending(lock_timeout);
-        followed.and(saved).and(outcome)
+    fn post(&self, keys: Vec<Key>) {
+        if let Some(outbox) = self.outbox.as_ref().filter(|_| !keys.is_empty()) {
+            outbox.post(keys);
+        }
     }
 
-    /// Allows sit in the immutable tables, so a change to them swaps the program.
-    fn follow_allows(&self) -> Result<()> {
-        let mut followed = locked(&self.followed_allows);
+    /// Waits for the disk, even if the change has failed in part.
+    fn saved<T>(&self, outcome: Result<T>, lock_timeout: Duration) -> Result<T> {
+        self.book.save_pending(lock_timeout).and(outcome)
+    }
+
+    /// Whom the kernel trusts sits in the immutable tables, so a change to it swaps the program.
+    fn trust(&self) -> Result<()> {
+        let (view, mut followed) = (self.current.view(), locked(&self.followed_allows));
         let revision = self.book.allows_revision();
-        if *followed != revision && self.book.allowed() != *self.current.view().allowed() {
-            self.current.replace_allowed(|| self.book.allowed())?;
+        let allowed =
+            if *followed == revision { view.allowed().clone() } else { self.book.allowed() };
+        let crawlers = view.crawlers_to_trust(&self.book.engine);
+        if allowed != *view.allowed() || crawlers != *view.trusted_crawlers() {
+            self.current.replace_trusted(allowed, crawlers)?;
         }
         *followed = revision;
         Ok(())
     }
+}
 
+/// The operator's commands.
+impl Bans {
     pub fn add(&self, prefixes: &BTreeSet<IpNet>, addition: Addition) -> Result<ChangeReport> {
-        let (view, kind, mut plan) = (self.current.view(), addition.kind, Plan::default());
+        let (kind, mut plan) = (addition.kind, Plan::default());
         // Letting someone in must work even with a full disk.
         let order = if kind == Kind::Ban { Order::StoreFirst } else { Order::ApplyFirst };
-        let no_room = self.record(order, COMMAND_LOCK_TIMEOUT, |ledger| {
-            plan = addition.plan(prefixes, ledger, view.all_lists(), &self.book.host, clock::now());
-            std::mem::take(&mut plan.entries)
-        })?;
+        let mut no_room = self.share(order, |ledger, protection, now| {
+            plan = addition.plan(prefixes, ledger, protection, &self.book.host, now);
+            plan.changes(ledger)
+        });
+        if order == Order::ApplyFirst {
+            no_room = self.saved(no_room, COMMAND_LOCK_TIMEOUT);
+        }
+        let (no_room, capacity) = (no_room?, self.book.capacity);
         plan.changed -= no_room.len();
-        let capacity = self.book.capacity;
         let reason = format!("not banned, because {capacity} bans are in force; raise --max-bans");
         plan.skipped.extend(no_room.into_iter().map(|prefix| (prefix, reason.clone())));
         info!(%kind, prefixes = plan.changed, replaced = plan.replaced.count, note = addition.note, "added");
@@ -201,18 +186,18 @@ impl Bans {
         prefixes: &BTreeSet<IpNet>,
         note: Option<&str>,
     ) -> Result<ChangeReport> {
-        let mut plan = Plan::default();
-        self.record(Order::ApplyFirst, COMMAND_LOCK_TIMEOUT, |ledger| {
-            let (host, now) = (&self.book.host, clock::now());
+        let (mut plan, Book { engine, host, .. }) = (Plan::default(), &self.book);
+        let outcome = self.share(Order::ApplyFirst, |ledger, _, now| {
             if let Some(note) = note {
                 plan = lift_with_note(kind, prefixes, note, ledger, host, now);
-                self.clear_strikes(plan.entries.iter().map(|entry| entry.prefix));
+                engine.lifted(plan.entries.iter().map(|entry| entry.prefix));
             } else {
                 plan = lift(kind, prefixes, ledger, host, now);
-                self.clear_strikes(prefixes.iter().copied());
+                engine.lifted(prefixes.iter().copied());
             }
-            std::mem::take(&mut plan.entries)
-        })?;
+            plan.changes(ledger)
+        });
+        self.saved(outcome, COMMAND_LOCK_TIMEOUT)?;
         info!(%kind, prefixes = plan.changed, "lifted");
         Ok(self.report(plan))
     }
@@ -229,89 +214,106 @@ impl Bans {
         let skipped = skipped.into_iter().map(|(prefix, reason)| Skipped { prefix, reason });
         ChangeReport { changed, skipped: skipped.collect(), replaced, kept, warnings }
     }
+}
 
-    pub fn ban_impostor(&self, strike: &Strike, settings: AutomaticBans) {
-        let (now, client, mut deadline) = (clock::now(), strike.prefix(), None);
-        let outcome = self.record(Order::ApplyFirst, BACKGROUND_LOCK_TIMEOUT, |ledger| {
-            let previous = ledger.get((Kind::Ban, client));
-            if previous.is_some_and(|entry| entry.applies(now)) {
-                return Vec::new();
-            }
-            let ban = settings.ban(strike, previous, &self.book.host, now);
-            deadline = ban.deadline;
-            vec![ban]
+/// The changes that nobody waits for.
+impl Bans {
+    /// Puts earned bans in force, and returns the entries that were made for them.
+    pub fn ban(&self, earned: &[EarnedBan]) -> Vec<Entry> {
+        let mut made = Vec::new();
+        let outcome = self.share(Order::ApplyFirst, |ledger, protection, now| {
+            made = automatic::entries(earned, ledger, protection, &self.book.host, now);
+            made.clone()
         });
-        locked(&self.strikes).clear(client);
-        match (outcome, deadline) {
-            (Err(error), _) => warn!(%client, "{error:#}"),
-            (Ok(no_room), _) if !no_room.is_empty() => {
-                warn!(%client, "not banned, because the ban map is full; raise --max-bans");
-            }
-            (Ok(_), Some(deadline)) => {
-                let seconds = deadline.saturating_sub(now.uptime).as_secs();
-                info!(%client, crawler = strike.crawler.id, seconds, "banned");
-            }
-            (Ok(_), None) => {}
+        // From the moment that a ban is in the ledger, `unban` must be able to lift it.
+        for ban in earned {
+            self.book.engine.settle(ban);
         }
-    }
-
-    /// Returns the bans that were made, each with its rule and length. `settle` is called once they
-    /// are in force, before the wait for the disk.
-    pub fn ban_by_rules(
-        &self,
-        earned: &[(Arc<str>, RuleBan)],
-        settle: impl FnOnce(),
-    ) -> Vec<(Arc<str>, IpNet, Duration)> {
-        let (view, now, mut made) = (self.current.view(), clock::now(), BTreeMap::new());
-        let outcome = self.book.change(Order::ApplyFirst, |ledger| {
-            let mut entries = Vec::new();
-            for (rule, RuleBan { prefix, period, reason }) in earned {
-                let previous = ledger.get((Kind::Ban, *prefix));
-                let is_banned =
-                    made.contains_key(prefix) || previous.is_some_and(|ban| ban.applies(now));
-                if is_banned || protection(*prefix, true, view.all_lists()).is_some() {
-                    continue;
-                }
-                let ban = Entry::new(Kind::Ban, *prefix, reason, &self.book.host, now);
-                let ban = automatic(ban, *period, previous, now);
-                made.insert(
-                    *prefix,
-                    (rule.clone(), ban.deadline.unwrap_or_default().saturating_sub(now.uptime)),
-                );
-                entries.push(ledger.supersede(ban));
-            }
-            entries
-        });
-        settle();
-        if let Some(outbox) = &self.outbox {
-            outbox.post(made.keys().map(|prefix| (Kind::Ban, *prefix)).collect::<Vec<_>>());
-        }
-        match self.finish(outcome, BACKGROUND_LOCK_TIMEOUT) {
+        match self.saved(outcome, BACKGROUND_LOCK_TIMEOUT) {
             Ok(no_room) => {
-                for client in no_room {
-                    made.remove(&client);
+                for client in &no_room {
                     warn!(%client, "not banned, because the ban map is full; raise --max-bans");
                 }
+                made.retain(|entry| no_room.binary_search(&entry.prefix).is_err());
             }
             Err(error) => warn!("{error:#}"),
         }
-        made.into_iter().map(|(prefix, (rule, period))| (rule, prefix, period)).collect()
+        made
     }
 
-    /// Ends the bans and allows whose time is up, and tries again what the disk or the kernel refused.
+    /// Stores what the engine has learned, and takes back the bans that it shows to be harmful.
+    pub fn learn(&self, lessons: &[Lesson]) -> Result<()> {
+        self.book.note_lessons(lessons);
+        let outcome = self.take_back(|ledger| {
+            let around = |lesson: &Lesson| ledger.overlapping(Kind::Ban, lesson.prefix);
+            let keys: BTreeSet<Key> = lessons.iter().flat_map(around).map(Entry::key).collect();
+            keys.into_iter().filter_map(|key| ledger.get(key)).collect()
+        });
+        // `status` reports a failure. The log would get it for each crawler.
+        let _ = self.book.save_pending(BACKGROUND_LOCK_TIMEOUT);
+        outcome
+    }
+
+    fn take_back(&self, choose: impl FnOnce(&Ledger) -> Vec<&Entry>) -> Result<()> {
+        let outcome = self.share(Order::ApplyFirst, |ledger, protection, now| {
+            let changes = take_back(choose(ledger), ledger, protection, &self.book.host, now);
+            for ended in changes.iter().filter(|change| change.state != State::InForce) {
+                info!(client = %ended.prefix, "no longer banned, because it holds someone who is spared");
+            }
+            changes
+        });
+        outcome.map(drop)
+    }
+
+    /// Takes in the changes of the fleet's other hosts.
+    pub fn merge(&self, arrivals: Vec<Entry>) -> Result<()> {
+        let mut corrections = Vec::new();
+        let outcome = self.change(Order::ApplyFirst, |ledger, protection, now| {
+            let merged = merge(ledger, arrivals, protection, &self.book.host, now);
+            let lifted = merged.accepted.iter().filter(|entry| entry.state == State::Lifted);
+            self.book.engine.lifted(lifted.map(|entry| entry.prefix));
+            corrections = merged.corrections;
+            merged.accepted
+        });
+        self.post(corrections);
+        self.saved(outcome, BACKGROUND_LOCK_TIMEOUT).map(drop)
+    }
+
+    /// Ends the entries that the fleet has lifted and forgotten while this host was away.
+    pub fn end_the_lifted(&self, turned_down: &[Key], membership: Membership) -> Result<()> {
+        let outcome = self.change(Order::ApplyFirst, |ledger, _, now| {
+            let ended = membership.end_the_lifted(turned_down, ledger, now);
+            info!(entries = ended.len(), "ended what the fleet lifted while this host was away");
+            ended
+        });
+        self.saved(outcome, BACKGROUND_LOCK_TIMEOUT).map(drop)
+    }
+
+    /// What this host had stored of the fleet with this name when it started.
+    pub fn membership(&self, fleet: &str) -> Membership {
+        let stored = self.book.membership.as_ref().filter(|(name, _)| name == fleet);
+        stored.map(|(_, membership)| *membership).unwrap_or_default()
+    }
+
+    pub fn note_membership(&self, fleet: String, membership: Membership) {
+        self.book.note_membership(fleet, membership);
+    }
+
+    /// Ends the entries whose time is up, checks the automatic bans against any new list or address
+    /// of this host's, and tries again what the disk or the kernel refused.
     pub fn maintain(&self) -> Result<()> {
-        let expired = self.book.change(Order::ApplyFirst, |ledger| ledger.expired(clock::now()));
-        let followed = self.follow_allows();
+        let mut outcome =
+            self.change(Order::ApplyFirst, |ledger, _, now| ledger.expired(now)).map(drop);
+        let lists = Arc::downgrade(self.current.view().verifier().lists());
+        let earlier_lists = std::mem::replace(&mut *locked(&self.checked_lists), lists.clone());
+        if self.book.engine.own_addresses(interface::own_addresses())
+            || !earlier_lists.ptr_eq(&lists)
+        {
+            outcome = outcome.and(self.take_back(|ledger| ledger.automatic().collect()));
+        }
         self.book.retry_refused();
         // `status` reports a failure. The log would get it every second.
         let _ = self.book.save_pending(Duration::ZERO);
-        followed.and(expired.map(drop))
-    }
-
-    /// At most `limit` bans and `limit` allows, newest first.
-    pub fn newest(&self, limit: usize) -> Entries {
-        let (now, ledger) = (clock::now(), self.book.ledger());
-        let [bans, allows] = [Kind::Ban, Kind::Allow].map(|kind| ledger.newest(kind, limit, now));
-        Entries { bans, allows }
+        outcome
     }
 }

@@ -3,28 +3,29 @@
 mod packets;
 mod words;
 
-use std::{net::IpAddr, sync::Arc};
+use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use anyhow::Result;
 
-use super::{Daemon, journal::Record, view::View};
+use super::{journal::Record, parts::Daemon, view::View};
 use crate::{
     control::{Explanation, JudgementReport, NetworkReport},
     policy::{
         actions::{Action, PolicyKey},
         bans::{
+            changes::undo,
             ledger::{Entry, Kind},
-            strikes::claimed_crawler,
         },
         decision::{Cause, Decision},
+        engine::{Answer, Counting, Visit},
         identity::{
             crawler::Crawler,
             verdict::{Judgement, Verdict},
         },
-        list::{Role, Standing},
+        list::Role,
         packets::Unverified,
-        request::Request,
-        rules::rule_of,
+        protection::precedence::{self, Traffic},
+        request::{Request, client::Client},
     },
     system::clock,
 };
@@ -36,7 +37,7 @@ struct Case {
 }
 
 pub async fn explain(daemon: &Daemon, address: IpAddr, agent: Option<&str>) -> Result<Explanation> {
-    let (view, now, journal) = (daemon.current.view(), clock::now(), daemon.gate.journal());
+    let (view, now, journal) = (daemon.current.view(), clock::now(), &daemon.effects.journal);
     let (listens, dry_run) = (view.settings.fixed.listen.is_some(), view.settings.packets.dry_run);
     let entries = daemon.bans.covering(address);
     let record = journal.record(address);
@@ -65,7 +66,7 @@ pub async fn explain(daemon: &Daemon, address: IpAddr, agent: Option<&str>) -> R
                 && !is_allowed
                 && listens
         });
-    let would_ban = daemon.rule_bans.pending_rule(address, true, now).filter(|_| dry_run);
+    let would_ban = daemon.effects.engine.would_be_banned(address, now).filter(|_| dry_run);
     let state = match is_dropped || cause.is_some() {
         _ if would_ban.is_some() => words::State::DryRun,
         false if claim_refused_for.is_none() => words::State::NotBlocked,
@@ -90,8 +91,8 @@ pub async fn explain(daemon: &Daemon, address: IpAddr, agent: Option<&str>) -> R
     let banned_by = entries
         .iter()
         .filter(|entry| entry.applies(now))
-        .find_map(rule_of)
-        .or(would_ban.as_deref());
+        .find_map(Entry::rule)
+        .or(would_ban.as_ref().and_then(|cause| Some(&**cause.rule()?)));
     let rule = banned_by.or(match cause.or(claim_refused_for) {
         Some(Cause::Rule { name, .. }) => Some(name),
         _ => None,
@@ -99,7 +100,8 @@ pub async fn explain(daemon: &Daemon, address: IpAddr, agent: Option<&str>) -> R
     let rule = rule.map(String::from);
 
     let mut evidence: Vec<String> = entries.iter().map(|entry| words::entry(entry, now)).collect();
-    evidence.extend(would_ban.map(|rule| format!("The rule {rule} would have banned it.")));
+    evidence.extend(would_ban.as_ref().map(words::would_ban));
+    evidence.extend(words::rules_that_spare(&view.settings.policy, &judgement, agent));
     match &record {
         Some(record) => evidence.push(words::record(address, record)),
         None if listens => evidence.push(words::no_record(journal)),
@@ -118,7 +120,7 @@ pub async fn explain(daemon: &Daemon, address: IpAddr, agent: Option<&str>) -> R
         entries,
         undo,
         rule,
-        warnings: daemon.gate.callers().outdated_snippet_warning(now).into_iter().collect(),
+        warnings: daemon.gate.callers.outdated_snippet_warning(now).into_iter().collect(),
         records_since: listens.then(|| journal.records_since()),
     })
 }
@@ -137,11 +139,14 @@ async fn case(
         target: record.map_or("", |record| &record.target).into(),
         ..Request::default()
     };
-    let (judgement, decision) = daemon.gate.preview(view, &request, address, claims).await;
+    let visit = Visit::new(&request, Client::direct(address), claims);
+    let visit = Visit { counting: Counting::Preview, ..visit };
+    let Answer { judgement, decision, .. } =
+        daemon.gate.answer(view, &visit, Duration::MAX, clock::now()).await;
     Case { judgement, decision }
 }
 
-/// The claim that the address is known to have made: in its record, or in the reason for its ban.
+/// The claim that the address is known to have made: in its record, or in the cause of its ban.
 async fn recalled_case(
     daemon: &Daemon,
     view: &View,
@@ -152,7 +157,7 @@ async fn recalled_case(
     let recorded = record.iter().flat_map(|record| &record.claims).map(|crawler| &*crawler.id);
     let mut ids: Vec<&str> = recorded.collect();
     if ids.is_empty() {
-        ids.extend(entries.iter().find_map(claimed_crawler));
+        ids.extend(entries.iter().find_map(|entry| entry.cause.as_ref()?.crawler()));
     }
     if let Some(by_a_rule) =
         record.filter(|record| matches!(record.decision.cause(), Some(Cause::Rule { .. })))
@@ -170,12 +175,9 @@ async fn recalled_case(
 fn undo_block(view: &View, address: IpAddr, entries: &[Entry]) -> String {
     let now = clock::now();
     let bans = entries.iter().filter(|entry| entry.kind == Kind::Ban && entry.applies(now));
-    let unbans: Vec<String> = bans.map(super::bans::undo).collect();
+    let unbans: Vec<String> = bans.map(undo).collect();
     let has_another_cause = view.settings.packets.unverified == Unverified::Drop
-        || view
-            .all_lists()
-            .holder(address.into(), |spec| spec.standing == Standing::Blocked)
-            .is_some();
+        || precedence::blocklist(address, view.all_lists(), Traffic::Packets).is_some();
     if unbans.is_empty() || has_another_cause {
         return format!("bot-filter allow {address}");
     }

@@ -5,8 +5,12 @@ use std::{net::IpAddr, time::Duration};
 use anyhow::Result;
 
 use crate::{
-    daemon::{Daemon, view::View},
-    policy::{address::is_local, packets::Unverified},
+    daemon::{parts::Daemon, view::View},
+    policy::{
+        address::is_local,
+        packets::{Unverified, VERIFIED_BY_DNS},
+        protection::precedence::Class,
+    },
     system::clock,
 };
 
@@ -28,20 +32,22 @@ pub fn explain(daemon: &Daemon, view: &View, address: IpAddr) -> Result<Option<P
     let is_at_limit = listing
         .burst_whole_at
         .is_some_and(|whole_at| whole_at > clock::now().uptime + burst.mul_f64(0.8));
-    let (is_dropped, fate) = match (listing.trusted, listing.blocked) {
-        (Some(source), _) if source == "allowed" => {
+    let is_banned = daemon.bans.in_kernel(address) == Some(true);
+    let (is_dropped, fate) = match Class::highest(listing.trusted, is_banned, listing.blocked) {
+        Class::Trusted(source) if source == VERIFIED_BY_DNS => {
+            (false, "pass as verified, because DNS has verified a crawler there".into())
+        }
+        Class::Trusted(source) if source == "allowed" => {
             (false, "pass, as allowed or a trusted proxy's".into())
         }
-        (Some(list), _) => {
+        Class::Trusted(list) => {
             (false, format!("pass as verified, because the list {list} holds {}", held(&list)))
         }
-        _ if daemon.bans.in_kernel(address) == Some(true) => {
-            (true, "dropped, because the address is banned".into())
-        }
-        (_, Some(list)) => {
+        Class::Banned => (true, "dropped, because the address is banned".into()),
+        Class::Blocked(list) => {
             (true, format!("dropped, because the blocklist {list} holds {}", held(&list)))
         }
-        _ => match policy.unverified {
+        Class::Unverified => match policy.unverified {
             Unverified::Drop => {
                 (true, "dropped, because no verified list holds it and --unverified is drop".into())
             }

@@ -9,8 +9,13 @@ use crate::{
     daemon::journal::{Journal, Record},
     policy::{
         actions::Action,
-        bans::ledger::{self, Entry},
+        bans::{
+            cause::BanCause,
+            ledger::{self, Entry},
+        },
         decision::{Cause, Decision},
+        identity::verdict::Judgement,
+        policy::Policy,
         time::Now,
     },
 };
@@ -78,7 +83,9 @@ pub fn decision(decision: &Decision) -> String {
 
 pub fn record(address: IpAddr, record: &Record) -> String {
     let judged = JudgementReport::new(address, &record.judgement);
-    if let (true, Some((rule, _))) = (record.is_from_a_log, record.decision.ban()) {
+    if let Some(Cause::Rule { name: rule, ban: Some(_) }) = record.decision.cause()
+        && record.is_from_a_log
+    {
         let earned = if record.is_dry_run { "in a dry run would have earned" } else { "earned" };
         return format!(
             "A logged request at {:.0} for {} {earned} a ban by the rule {rule}.",
@@ -93,6 +100,26 @@ pub fn record(address: IpAddr, record: &Record) -> String {
         record.time,
         decision(&record.decision)
     )
+}
+
+pub fn would_ban(cause: &BanCause) -> String {
+    match cause.rule() {
+        Some(rule) => format!("The rule {rule} would have banned it."),
+        None => "It would have been banned as an impostor.".into(),
+    }
+}
+
+/// Says of each rule that names a verified crawler why it lets that crawler pass.
+pub fn rules_that_spare(
+    policy: &Policy,
+    judgement: &Judgement,
+    agent: Option<&str>,
+) -> Vec<String> {
+    let Some(crawler) = judgement.crawler.as_ref().filter(|_| judgement.is_a_real_crawler()) else {
+        return Vec::new();
+    };
+    let rules = policy.rules.naming(agent.unwrap_or(&crawler.token).as_bytes());
+    rules.filter_map(|rule| Some(format!("The {}.", policy.spares(rule, crawler)?))).collect()
 }
 
 pub fn no_record(journal: &Journal) -> String {

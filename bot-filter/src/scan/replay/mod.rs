@@ -3,11 +3,9 @@
 mod effects;
 mod words;
 
-use std::{net::IpAddr, time::Duration};
+use std::{net::IpAddr, slice, time::Duration};
 
 pub use effects::{Outcome, ReplayReport};
-use foldhash::HashMap;
-use ipnet::IpNet;
 use jiff::{SignedDuration, Timestamp};
 pub use words::{TITLES, sections, sentences};
 
@@ -16,25 +14,29 @@ use super::{batch::Request, tally::Top};
 use crate::{
     config::Settings,
     policy::{
-        address::is_local,
         bans::{
-            ledger::{Entry, Kind},
-            strikes::{Breaker, Strike, Strikes, automatic},
+            automatic::{self, take_back},
+            ledger::{Entry, Kind, Ledger},
+            room::fit,
         },
-        decision::{Cause, Decision, Facts, decide},
-        identity::verdict::Judgement,
-        limits::{Limits, Meter},
-        list::Standing,
-        list_set::ListSet,
+        decision::{Cause, Decision},
+        engine::{Context, Effect, Engine, Visit},
+        identity::{
+            judge::Judge,
+            names::Names,
+            verdict::{Evidence, Judgement},
+        },
+        networks::Networks,
         request::Seen,
         robots::history::Violation,
-        rules::{Per, rule_of},
         time::Now,
     },
 };
 
 /// Servers log a request when it ends, so times go back a little. A longer step is another log.
 const MAX_DISORDER: SignedDuration = SignedDuration::from_mins(10);
+/// Nothing that the engine forgets by the clock is shorter than a day, so this is often enough.
+const TICK_INTERVAL: Duration = Duration::from_hours(1);
 /// What an impostor's ban is counted under.
 const IMPOSTOR: &str = "impostor";
 
@@ -59,23 +61,23 @@ impl Clock {
 
 pub struct Replay<'a> {
     settings: &'a Settings,
+    networks: &'a Networks,
     clock: Clock,
-    limits: Limits,
-    strikes: Strikes,
-    breaker: Breaker,
-    bans: HashMap<IpNet, Entry>,
+    next_tick: Duration,
+    engine: Engine,
+    ledger: Ledger,
     effects: Effects,
 }
 
 impl<'a> Replay<'a> {
-    pub fn new(settings: &'a Settings) -> Self {
+    pub fn new(settings: &'a Settings, networks: &'a Networks) -> Self {
         Self {
             settings,
+            networks,
             clock: Clock { now: None, steps_back: 0 },
-            limits: Limits::default(),
-            strikes: Strikes::default(),
-            breaker: Breaker::default(),
-            bans: HashMap::default(),
+            next_tick: Duration::ZERO,
+            engine: Engine::default(),
+            ledger: Ledger::default(),
             effects: Effects::new(settings.policy.rules.all()),
         }
     }
@@ -84,92 +86,103 @@ impl<'a> Replay<'a> {
     pub fn take(
         &mut self,
         logged: &Request,
+        judge: Judge,
         judgement: &Judgement,
         breaks_robots: bool,
-        lists: &ListSet,
     ) -> (Outcome, Option<String>) {
         // With no time at all, every rate would seem to be exceeded.
         let Some(now) = self.clock.at(logged.record.time) else {
             self.effects.add(logged, judgement, Outcome::Pass, None);
             return (Outcome::Pass, None);
         };
-        let address = logged.client.address;
-        let banned_by = self.banned_by(address, now).map(String::from);
-        let in_kernel =
-            logged.client.is_direct.then(|| kernel_drops(address, banned_by.as_deref(), lists));
-        let (outcome, cause) = if let Some(cause) = in_kernel.flatten() {
-            (Outcome::Drop, Some(cause.to_owned()))
-        } else {
-            let facts = Facts {
-                client: Some(logged.client),
-                claims: logged.claims.as_deref().unwrap_or_default(),
-                judgement,
-                lists,
-                is_banned: banned_by.is_some(),
-                is_this_host: false,
-                asn: logged.owner.asn,
-                robots_violation: breaks_robots.then_some(Violation::Settled),
-            };
-            match self.answer(logged, &facts, now) {
-                Decision::Pass => (Outcome::Pass, None),
-                Decision::Refuse(Cause::Banned) => (Outcome::Drop, banned_by),
-                Decision::Refuse(Cause::Blocklist(list)) => (Outcome::Drop, Some(list)),
-                Decision::Refuse(cause) => (Outcome::Refuse, Some(cause.name().into())),
-                Decision::Limit { cause, .. } => (Outcome::Limit, Some(cause.name().into())),
-            }
+        let context = Context {
+            policy: &self.settings.policy,
+            judge,
+            networks: self.networks,
+            is_dry_run: false,
+            kernel_sees_every_client: true,
+            now,
         };
+        if now.uptime >= self.next_tick {
+            self.next_tick = now.uptime + TICK_INTERVAL;
+            self.carry_out(self.engine.tick(now), &context, judgement);
+        }
+        let request = logged.record.request(Seen::InReplay, Duration::ZERO);
+        let visit =
+            Visit::new(&request, logged.client, logged.claims.as_deref().unwrap_or_default());
+        let robots = |_: &_| breaks_robots.then_some(Violation::Settled);
+        let answer = self.engine.decide(&context, &visit, judgement.clone(), robots);
+        let (outcome, cause) = match answer.decision {
+            Decision::Pass => (Outcome::Pass, None),
+            Decision::Refuse(Cause::Banned) => {
+                (Outcome::Drop, self.banned_by(logged.client.address, now))
+            }
+            Decision::Refuse(Cause::Blocklist(list)) => (Outcome::Drop, Some(list)),
+            Decision::Refuse(cause) => (Outcome::Refuse, Some(cause.name().into())),
+            Decision::Limit { cause, .. } => (Outcome::Limit, Some(cause.name().into())),
+        };
+        self.carry_out(answer.effects, &context, judgement);
         self.effects.add(logged, judgement, outcome, cause.as_deref());
         (outcome, cause)
     }
 
-    fn banned_by(&self, address: IpAddr, now: Now) -> Option<&str> {
-        if self.bans.is_empty() {
-            return None;
-        }
-        let mut bans = [Per::Address, Per::Subnet]
-            .into_iter()
-            .filter_map(|per| self.bans.get(&per.prefix(address)));
-        bans.find(|ban| ban.applies(now)).map(|ban| rule_of(ban).unwrap_or(IMPOSTOR))
+    /// What made the narrowest ban that holds the address.
+    fn banned_by(&self, address: IpAddr, now: Now) -> Option<String> {
+        let bans = self.ledger.covering(Kind::Ban, address.into()).filter(|ban| ban.applies(now));
+        bans.last().map(|ban| ban.rule().unwrap_or(IMPOSTOR).into())
     }
 
-    fn answer(&mut self, logged: &Request, facts: &Facts, now: Now) -> Decision {
-        let (policy, request) =
-            (&self.settings.policy, logged.record.request(Seen::InReplay, Duration::ZERO));
-        let decision = decide(policy, &request, facts, &self.limits, now);
-        if let Some((rule, ban)) = decision.ban() {
-            let entry = Entry::new(Kind::Ban, ban.prefix, &ban.reason, "", now);
-            self.ban(rule, automatic(entry, ban.period, self.bans.get(&ban.prefix), now), now);
-        } else if let Some(settings) = policy.automatic_bans
-            && let Some(strike) = Strike::of(policy, &request, facts, &decision)
-            && self.strikes.add(strike.prefix(), settings, now)
-            && self.breaker.admit(settings.max_per_minute, false, now).is_ok()
-        {
-            self.ban(
-                IMPOSTOR,
-                settings.ban(&strike, self.bans.get(&strike.prefix()), "", now),
-                now,
-            );
+    fn carry_out(&mut self, effects: Vec<Effect>, context: &Context, judgement: &Judgement) {
+        let now = context.now;
+        for effect in effects {
+            let (ledger, protection) = (&self.ledger, self.engine.protection(context.judge));
+            match (effect, &judgement.evidence) {
+                // The look-up was made long after the request, so a second one would show no more.
+                (Effect::LookUpAgain(address), Evidence::Denied { names: Some(names), .. }) => {
+                    let names = Names::Found(names.clone());
+                    let effects = self.engine.dns_answer(context, address, &names);
+                    self.carry_out(effects, context, judgement);
+                }
+                (Effect::Ban(ban), _) => {
+                    let entries =
+                        automatic::entries(slice::from_ref(&ban), ledger, protection, "", now);
+                    for entry in &entries {
+                        self.effects.add_ban(
+                            entry.rule().unwrap_or(IMPOSTOR),
+                            entry.prefix,
+                            now.wall,
+                        );
+                    }
+                    self.put(entries, now);
+                    self.engine.settle(&ban);
+                }
+                (Effect::Learn(lesson), _) => {
+                    let around = ledger.overlapping(Kind::Ban, lesson.prefix);
+                    self.put(take_back(around, ledger, protection, "", now), now);
+                }
+                (Effect::LookUpAgain(_) | Effect::Fetch { .. } | Effect::Report(_), _) => {}
+            }
         }
-        decision
     }
 
-    fn ban(&mut self, rule: &str, ban: Entry, now: Now) {
-        let capacity = self.settings.fixed.installation.max_bans as usize;
-        if self.bans.len() >= capacity {
-            // As in the daemon, the bans that end soonest make room.
-            let mut ends: Vec<_> = self.bans.values().map(|ban| ban.deadline).collect();
-            let cut = *ends.select_nth_unstable(capacity / 8).1;
-            self.bans.retain(|_, ban| ban.deadline > cut);
+    /// Keeps the ledger within `--max-bans`, as the daemon does.
+    fn put(&mut self, entries: Vec<Entry>, now: Now) {
+        let (ledger, capacity) =
+            (&mut self.ledger, self.settings.fixed.installation.max_bans as usize);
+        let expired = ledger.expired(now);
+        self.engine.put(ledger, expired);
+        let fitted = fit(ledger, entries, capacity, now);
+        self.engine.put(ledger, fitted.entries);
+        for key in ledger.forgettable(capacity, now) {
+            ledger.remove(key);
         }
-        self.effects.add_ban(rule, ban.prefix, now.wall);
-        self.bans.insert(ban.prefix, ban);
     }
 
-    pub fn warnings(&self, lists: &ListSet) -> Vec<String> {
+    pub fn warnings(&self, judge: Judge) -> Vec<String> {
         let rules = &self.settings.policy.rules;
-        let skipped = self.limits.with_counters(|counters| counters.skipped);
-        let mut warnings = Vec::from_iter(rules.skipped_warning(skipped));
-        warnings.extend(rules.waiting_warnings(lists));
+        let mut warnings = Vec::from_iter(rules.skipped_warning(self.engine.counters().skipped()));
+        warnings.extend(rules.waiting_warnings(judge.lists));
+        warnings.extend(self.engine.protection(judge).warnings());
         if self.clock.steps_back > 0 {
             warnings.push(format!(
                 "time goes back by over ten minutes {} times within a log, so rates near there may \
@@ -181,23 +194,6 @@ impl<'a> Replay<'a> {
     }
 
     pub fn finish(self, top: Top) -> ReplayReport {
-        self.effects.finish(self.limits.with_counters(|counters| counters.skipped), top)
+        self.effects.finish(self.engine.counters().skipped(), top)
     }
-}
-
-/// The ban or list by which the kernel would drop an address. It knows only crawlers with a list.
-fn kernel_drops<'a>(
-    address: IpAddr,
-    banned_by: Option<&'a str>,
-    lists: &'a ListSet,
-) -> Option<&'a str> {
-    let blocked_by = || {
-        let (list, _) = lists.holder(address.into(), |spec| spec.standing == Standing::Blocked)?;
-        (!is_local(address) && !lists.lacks_allowed()).then_some(&*list.spec.name)
-    };
-    let cause = banned_by.or_else(blocked_by)?;
-    let trusted = lists.holder(address.into(), |spec| {
-        matches!(spec.standing, Standing::Allowed | Standing::Verified)
-    });
-    trusted.is_none().then_some(cause)
 }

@@ -15,10 +15,11 @@ function apache.host(r)
     return r.headers_in["Host"] or ""
 end
 
--- mod_remoteip replaces the client's address, but the daemon decides for itself whom to believe.
+-- mod_remoteip replaces the client's address, but the daemon decides for itself whom to believe. It
+-- is told that Apache takes the peer for a proxy, so that it does not take that proxy for the client.
 function apache.peers(r)
     local peer = r.subprocess_env["bot_filter_peer"] or r.useragent_ip
-    return peer == r.useragent_ip and peer or r.useragent_ip .. ", " .. peer
+    return peer == r.useragent_ip and peer or r.useragent_ip .. ", " .. peer .. ";proxy"
 end
 
 function apache.scheme(r)

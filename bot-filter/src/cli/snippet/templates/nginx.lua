@@ -25,10 +25,15 @@ function nginx.host(headers)
     return host .. (written:match(":%d+$") or "")
 end
 
--- The realip module replaces $remote_addr, but the daemon decides for itself whom to believe.
+-- The realip module replaces $remote_addr, but the daemon decides for itself whom to believe. It is
+-- told that nginx takes the peer for a proxy, so that it does not take that proxy for the client.
 function nginx.peers()
-    local peer, behind = var.realip_remote_addr or var.remote_addr, var.proxy_protocol_addr
-    return behind and behind ~= "" and behind .. ", " .. peer or peer
+    local client, behind = var.remote_addr, var.proxy_protocol_addr
+    local peer = var.realip_remote_addr or client
+    if behind and behind ~= "" then
+        return behind .. ", " .. peer .. ";proxy-protocol"
+    end
+    return peer == client and peer or peer .. ";proxy"
 end
 
 function nginx.scheme()

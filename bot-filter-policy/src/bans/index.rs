@@ -5,7 +5,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    hash::{BuildHasher, RandomState},
+    hash::BuildHasher,
     net::IpAddr,
     sync::{
         Arc,
@@ -15,9 +15,10 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
+use foldhash::fast::RandomState;
 use ipnet::IpNet;
 
-use crate::policy::{
+use crate::{
     bans::ledger::{Kind, Ledger, State},
     time::Now,
 };
@@ -35,29 +36,31 @@ pub struct BanIndex {
     hasher: RandomState,
 }
 
-impl BanIndex {
-    pub fn new(ledger: &Ledger) -> Self {
-        let shards = (0..SHARDS).map(|_| ArcSwap::default()).collect();
-        let index = Self {
-            shards,
+impl Default for BanIndex {
+    fn default() -> Self {
+        Self {
+            shards: (0..SHARDS).map(|_| ArcSwap::default()).collect(),
             lengths: ArcSwap::default(),
             has_bans: AtomicBool::default(),
-            hasher: RandomState::new(),
-        };
-        index.sync(ledger, ledger.of_kind(Kind::Ban).map(|entry| entry.prefix));
-        index
+            hasher: RandomState::default(),
+        }
     }
+}
 
+impl BanIndex {
     #[expect(clippy::cast_possible_truncation, reason = "any bits of the hash will do")]
     fn shard_of(&self, prefix: IpNet) -> usize {
         self.hasher.hash_one(prefix) as usize % self.shards.len()
     }
 
     pub fn has_bans(&self) -> bool {
-        self.has_bans.load(Ordering::Relaxed)
+        self.has_bans.load(Ordering::Acquire)
     }
 
     pub fn holds(&self, address: IpAddr, now: Now) -> bool {
+        if !self.has_bans() {
+            return false;
+        }
         let lengths = self.lengths.load();
         let mut around = lengths.iter().filter_map(|length| IpNet::new(address, *length).ok());
         around.any(|prefix| {
@@ -70,7 +73,7 @@ impl BanIndex {
 
     /// Makes the index agree with the ledger about these prefixes. Two calls must not overlap.
     pub fn sync(&self, ledger: &Ledger, changed: impl IntoIterator<Item = IpNet>) {
-        self.has_bans.store(ledger.in_force(Kind::Ban) > 0, Ordering::Relaxed);
+        self.has_bans.store(ledger.in_force(Kind::Ban) > 0, Ordering::Release);
         self.lengths.store(Arc::new(ledger.prefix_lengths().collect()));
         let mut by_shard: BTreeMap<usize, BTreeSet<IpNet>> = BTreeMap::new();
         for prefix in changed {
@@ -92,17 +95,18 @@ impl BanIndex {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{policy::bans::ledger::Entry, system::clock};
+    use crate::bans::ledger::Entry;
 
     #[test]
     fn it_agrees_with_the_ledger_through_random_changes() {
-        let (mut random, now) = (fastrand::Rng::with_seed(1), clock::now());
+        let (mut random, now) =
+            (fastrand::Rng::with_seed(1), Now { wall: <_>::default(), uptime: Duration::ZERO });
         let address = |random: &mut fastrand::Rng| match (random.bool(), random.u8(..)) {
             (true, host) => IpAddr::from([203, 0, 113, host]),
             (false, host) => IpAddr::from([0x2001, 0xdb8, 0, 0, 0, 0, 0, host.into()]),
         };
         let mut ledger = Ledger::default();
-        let index = BanIndex::new(&ledger);
+        let index = BanIndex::default();
         for _ in 0..3000 {
             let host = IpNet::from(address(&mut random));
             let prefix = IpNet::new_assert(host.addr(), host.prefix_len() - random.u8(..4)).trunc();

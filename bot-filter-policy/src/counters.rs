@@ -1,24 +1,30 @@
-//! What the rules remember of their clients, in tables of a fixed size.
+//! How much of each limit has been used, and how near each client is to a rule's ban.
 
-use std::{net::IpAddr, num::NonZeroU32, time::Duration};
+use std::{
+    num::NonZeroU32,
+    sync::{
+        Mutex,
+        atomic::{AtomicBool, AtomicU64, Ordering},
+    },
+    time::Duration,
+};
 
 use foldhash::HashMap;
 use ipnet::IpNet;
-use quick_cache::unsync::Cache;
 
-use super::Per;
 use crate::{
-    bans::strikes::{Breaker, Trip},
+    bans::breaker::Breaker,
+    identity::verdict::Verdict,
+    shards::{Shards, locked},
     time::{Bucket, Now, Rate},
 };
 
-/// When a table is full, a client that came once makes way before one that keeps coming.
 const TRACKED_CLIENTS: usize = 200_000;
-const TRACKED_CRAWLER_PREFIXES: usize = 32_768;
 const GROUPS: usize = 8;
 
+/// Whose requests a rule counts together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Who {
+pub enum Counted {
     Prefix(IpNet),
     /// The requests from a prefix that can earn no ban.
     Apart(IpNet),
@@ -26,7 +32,7 @@ pub enum Who {
 }
 
 /// A rule's id, and whose requests are counted.
-pub type Key = (u64, Who);
+pub type CounterKey = (u64, Counted);
 
 /// The requests of the latest period, in up to eight groups of equal size.
 ///
@@ -64,93 +70,103 @@ impl Window {
 }
 
 pub struct Counters {
-    windows: Cache<Key, Window>,
-    buckets: Cache<Key, Bucket>,
-    breakers: HashMap<u64, Breaker>,
-    /// The subscribers and subnets in which DNS has verified a crawler. The kernel knows only the
-    /// crawlers that have a list, so a ban there would drop one.
-    crawlers: Cache<IpNet, ()>,
+    /// The limits of `[policy]`, by crawler. Each verdict has its own, so that an impostor cannot
+    /// use up a crawler's.
+    crawlers: Mutex<HashMap<(String, Verdict), Bucket>>,
+    windows: Shards<CounterKey, Window>,
+    buckets: Shards<CounterKey, Bucket>,
+    /// By rule.
+    breakers: Mutex<HashMap<u64, Breaker>>,
+    /// Until a breaker has tripped, no request has to take their lock.
+    has_tripped: AtomicBool,
     /// The requests that the rules left alone because they showed only a CDN's or proxy's address.
-    pub skipped: u64,
-    /// While this is set, nothing is counted.
-    pub is_preview: bool,
+    skipped: AtomicU64,
 }
 
 impl Default for Counters {
     fn default() -> Self {
         Self {
-            windows: Cache::new(TRACKED_CLIENTS),
-            buckets: Cache::new(TRACKED_CLIENTS),
-            breakers: HashMap::default(),
-            crawlers: Cache::new(TRACKED_CRAWLER_PREFIXES),
-            skipped: 0,
-            is_preview: false,
+            crawlers: Mutex::default(),
+            windows: Shards::new(TRACKED_CLIENTS),
+            buckets: Shards::new(TRACKED_CLIENTS),
+            breakers: Mutex::default(),
+            has_tripped: AtomicBool::default(),
+            skipped: AtomicU64::default(),
         }
     }
 }
 
-fn update<V: Copy + Default, T>(
-    table: &mut Cache<Key, V>,
-    key: Key,
-    is_preview: bool,
-    change: impl FnOnce(&mut V) -> T,
-) -> T {
-    if is_preview {
-        return change(&mut table.peek(&key).copied().unwrap_or_default());
+impl Counters {
+    pub fn skipped(&self) -> u64 {
+        self.skipped.load(Ordering::Relaxed)
     }
-    if let Some(mut value) = table.get_mut(&key) {
-        return change(&mut value);
+
+    pub fn is_tripped(&self, rule: u64, now: Now) -> bool {
+        self.has_tripped.load(Ordering::Relaxed)
+            && locked(&self.breakers).get(&rule).is_some_and(|breaker| breaker.is_tripped(now))
     }
-    let mut value = V::default();
-    let outcome = change(&mut value);
-    table.insert(key, value);
-    outcome
 }
 
-impl Counters {
-    /// For a limit: lets one request through, or fails with the time to wait.
-    pub fn admit(&mut self, key: Key, rate: Rate, now: Now) -> Result<(), Duration> {
-        update(&mut self.buckets, key, self.is_preview, |bucket| bucket.take(rate, now.uptime))
+/// One request's use of the counters.
+#[derive(Clone, Copy)]
+pub struct Meter<'a> {
+    pub counters: &'a Counters,
+    /// It gives the same answers, and counts nothing.
+    pub is_preview: bool,
+    pub now: Now,
+}
+
+impl Meter<'_> {
+    fn update<V: Copy + Default, T>(
+        self,
+        table: &Shards<CounterKey, V>,
+        key: CounterKey,
+        change: impl FnOnce(&mut V) -> T,
+    ) -> T {
+        if self.is_preview { change(&mut table.get(&key)) } else { table.update(key, change) }
+    }
+
+    /// For a limit of `[policy]`: lets one request through, or fails with the time to wait.
+    pub fn admit_crawler(self, id: &str, verdict: Verdict, rate: Rate) -> Result<(), Duration> {
+        let mut buckets = locked(&self.counters.crawlers);
+        let stored = buckets.entry((id.into(), verdict)).or_default();
+        let bucket = if self.is_preview { &mut stored.clone() } else { stored };
+        bucket.take(rate, self.now.uptime)
+    }
+
+    /// For a rule's limit: lets one request through, or fails with the time to wait.
+    pub fn admit(self, key: CounterKey, rate: Rate) -> Result<(), Duration> {
+        self.update(&self.counters.buckets, key, |bucket| bucket.take(rate, self.now.uptime))
     }
 
     /// For a ban's `after`: fails if this request, which is `age` old, is the one that it names.
-    pub fn count(&mut self, key: Key, rate: Rate, now: Now, age: Duration) -> Result<(), Duration> {
+    pub fn count(self, key: CounterKey, rate: Rate, age: Duration) -> Result<(), Duration> {
         // A log line may be older than the machine's uptime, but not by more than the period.
-        let at = (now.uptime + rate.period).saturating_sub(age);
-        update(&mut self.windows, key, self.is_preview, |window| window.add(rate, at))
+        let at = (self.now.uptime + rate.period).saturating_sub(age);
+        self.update(&self.counters.windows, key, |window| window.add(rate, at))
     }
 
     /// Returns whether the rule's breaker lets a ban start. If so, the client's count starts again.
-    pub fn start_ban(&mut self, key: Key, max_per_minute: NonZeroU32, now: Now) -> bool {
+    pub fn start_ban(self, key: CounterKey, max_per_minute: NonZeroU32) -> bool {
+        let (rule, counters) = (key.0, self.counters);
+        if counters.is_tripped(rule, self.now) {
+            return false;
+        }
         if self.is_preview {
             return true;
         }
         let may_start =
-            self.breakers.entry(key.0).or_default().admit(max_per_minute, false, now).is_ok();
+            locked(&counters.breakers).entry(rule).or_default().admit(max_per_minute, self.now);
         if may_start {
-            self.windows.remove(&key);
+            counters.windows.remove(&key);
+        } else {
+            counters.has_tripped.store(true, Ordering::Relaxed);
         }
         may_start
     }
 
-    pub fn trip(&self, rule: u64, now: Now) -> Option<Trip> {
-        self.breakers.get(&rule)?.trip(now)
-    }
-
-    pub fn note_skipped(&mut self) {
-        self.skipped += u64::from(!self.is_preview);
-    }
-
-    pub fn note_crawler(&mut self, address: IpAddr) {
-        for per in [Per::Address, Per::Subnet] {
-            if self.crawlers.get(&per.prefix(address)).is_none() {
-                self.crawlers.insert(per.prefix(address), ());
-            }
-        }
-    }
-
-    pub fn holds_a_crawler(&self, prefix: IpNet) -> bool {
-        !self.crawlers.is_empty() && self.crawlers.peek(&prefix).is_some()
+    pub fn note_skipped(self) {
+        self.counters.skipped.fetch_add(u64::from(!self.is_preview), Ordering::Relaxed);
     }
 }
 

@@ -1,0 +1,115 @@
+//! What the engine is given, and what it gives back.
+
+use std::{net::IpAddr, sync::Arc, time::Duration};
+
+use ipnet::IpNet;
+
+use crate::{
+    bans::automatic::EarnedBan,
+    decision::{Decision, Outcome},
+    identity::{crawler::Crawler, judge::Judge, signatures::Proof, verdict::Judgement},
+    networks::Networks,
+    policy::Policy,
+    protection::learned::Lesson,
+    request::{Request, client::Client},
+    robots::history::Violation,
+    rules::hints::Hint,
+    time::Now,
+};
+
+/// The settings, the lists and the time, as they are when an event happens.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub policy: &'a Policy,
+    /// It has a clock of its own, because a replay judges an old log by today's lists.
+    pub judge: Judge<'a>,
+    pub networks: &'a Networks,
+    pub is_dry_run: bool,
+    /// No proxy stands before the site, and every interface is filtered.
+    pub kernel_sees_every_client: bool,
+    pub now: Now,
+}
+
+/// What a request may leave behind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Counting {
+    InFull,
+    /// Its caller is not trusted. It has limits apart, and nothing is held against its address.
+    Apart,
+    /// It was never made, as with `why`.
+    Preview,
+}
+
+/// A request, with who sent it and whom it claims to be.
+#[derive(Clone, Copy)]
+pub struct Visit<'a> {
+    pub request: &'a Request<'a>,
+    /// `None` if the web server named no address.
+    pub client: Option<Client>,
+    pub claims: &'a [Arc<Crawler>],
+    /// What its signatures show, if it has any.
+    pub proof: Option<Proof<'a>>,
+    /// What it could be told not to ask again, if nothing stands in the way.
+    pub hint: Option<Hint>,
+    pub counting: Counting,
+}
+
+impl<'a> Visit<'a> {
+    /// A request that counts, and has no signature.
+    pub fn new(request: &'a Request<'a>, client: Client, claims: &'a [Arc<Crawler>]) -> Self {
+        Self {
+            request,
+            client: Some(client),
+            claims,
+            proof: None,
+            hint: None,
+            counting: Counting::InFull,
+        }
+    }
+}
+
+/// A request cannot be judged before DNS has been asked about this address. A cached answer will do.
+#[derive(Clone, Copy, Debug)]
+pub struct LookUp(pub IpAddr);
+
+/// What a request gets, and what follows from it.
+pub struct Answer {
+    pub judgement: Judgement,
+    pub decision: Decision,
+    pub outcome: Outcome,
+    pub hint: Option<Hint>,
+    pub violation: Option<Violation>,
+    /// Whether it belongs in the counters, the log and the records that `why` reads.
+    pub is_recorded: bool,
+    pub effects: Vec<Effect>,
+}
+
+/// Something that the engine's driver is to do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// Ask DNS afresh, whatever is cached, and hand the names to `Engine::dns_answer`.
+    LookUpAgain(IpAddr),
+    /// Fetch each of these lists that is older than `max_age`, and then call `Engine::new_list`.
+    Fetch {
+        lists: Vec<String>,
+        max_age: Duration,
+    },
+    /// Put what `automatic::entries` makes of it in the ledger, and then call `Engine::settle`.
+    Ban(EarnedBan),
+    /// Store it, and put what `automatic::take_back` makes of the bans around it in the ledger.
+    Learn(Lesson),
+    Report(Report),
+}
+
+/// Something that the operator should be able to read of.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Report {
+    /// It would be in force, but for the dry run.
+    WouldBan(EarnedBan),
+    /// Fresh evidence shows no impostor.
+    Spared {
+        client: IpNet,
+        crawler: String,
+    },
+    BreakerTripped,
+}

@@ -1,0 +1,106 @@
+//! The operator's choices for requests, and what they make of one request.
+
+use std::sync::Arc;
+
+use crate::{
+    actions::{Action, RequestPolicy},
+    bans::strikes::AutomaticBans,
+    counters::Meter,
+    decision::{Cause, Decision, Facts, RETRY_WHEN_IN_DOUBT},
+    identity::{
+        crawler::{Category, Crawler},
+        verdict::Judgement,
+    },
+    protection::precedence::{Class, Traffic},
+    request::{Request, Seen, open_paths::always_passes},
+    rules::{Rule, RuleAction, Rules},
+};
+
+#[derive(Debug)]
+pub struct Policy {
+    pub actions: RequestPolicy,
+    /// The categories whose verified crawlers are refused when they break robots.txt.
+    pub enforce_robots: Vec<Category>,
+    pub automatic_bans: Option<AutomaticBans>,
+    pub rules: Rules,
+}
+
+impl Policy {
+    /// Says that a rule which names a crawler does not stop the real one, unless `[policy]` does.
+    pub fn spares(&self, rule: &Rule, crawler: &Arc<Crawler>) -> Option<String> {
+        let action = match rule.action {
+            RuleAction::Limit(rate) => Action::Limit(rate),
+            _ => Action::Refuse,
+        };
+        (self.actions.for_genuine(crawler) == Action::Allow).then(|| {
+            format!(
+                "rule {} does not stop the real {}, since rules never apply to a verified crawler; \
+                 for that, set `{} = \"{action}\"` under [policy]",
+                rule.name, crawler.token, crawler.id
+            )
+        })
+    }
+
+    pub(crate) fn decide(&self, request: &Request, facts: &Facts, meter: Meter) -> Decision {
+        if request.seen == Seen::InLogAndAtCheck {
+            return self.rules.apply(request, facts, meter);
+        }
+        // A replayed request has not been through the kernel, which sees no path and no claim.
+        if request.seen == Seen::InReplay
+            && facts.client.is_some_and(|client| client.is_direct)
+            && let Some(cause) = block(facts, Traffic::Packets)
+        {
+            return Decision::Refuse(cause);
+        }
+        let decision = self.before_rules(request, facts, meter);
+        if matches!(decision.cause(), Some(Cause::Banned | Cause::Blocklist(_))) {
+            return decision;
+        }
+        decision.or_stricter(self.rules.apply(request, facts, meter))
+    }
+
+    /// What bans, blocklists, robots.txt and `[policy]` decide.
+    fn before_rules(&self, request: &Request, facts: &Facts, meter: Meter) -> Decision {
+        let Judgement { verdict, crawler, evidence } = facts.judgement;
+        let block = block(facts, Traffic::Requests);
+        // Most requests are visitors', and end here with no look at their path.
+        if (block.is_none() && crawler.is_none()) || always_passes(&request.target) {
+            return Decision::Pass;
+        }
+        let chosen = self.actions.choose(facts.claims, facts.judgement);
+        let is_refused_anyway =
+            chosen.as_ref().is_some_and(|(_, action)| *action == Action::Refuse);
+        if let Some(cause) = block {
+            // This may be a real crawler that a failure hides. A 403 would cost the site its place in
+            // the index, while a pass would let any blocked client in by naming a crawler.
+            if evidence.is_in_doubt() && !is_refused_anyway {
+                return Decision::Limit { cause, retry_after: RETRY_WHEN_IN_DOUBT };
+            }
+            return Decision::Refuse(cause);
+        }
+        let Some(crawler) = crawler else { return Decision::Pass };
+        if facts.breaks_robots && self.enforce_robots.contains(&crawler.category) {
+            return Decision::Refuse(Cause::Robots);
+        }
+        let Some((key, action)) = chosen else { return Decision::Pass };
+        let cause = Cause::Policy { key, action };
+        match action {
+            Action::Allow => Decision::Pass,
+            Action::Refuse => Decision::Refuse(cause),
+            Action::Limit(rate) => match meter.admit_crawler(&crawler.id, *verdict, rate) {
+                Ok(()) => Decision::Pass,
+                Err(retry_after) => Decision::Limit { cause, retry_after },
+            },
+        }
+    }
+}
+
+/// The ban or blocklist that applies to the client.
+fn block(facts: &Facts, traffic: Traffic) -> Option<Cause> {
+    let address = facts.client?.address;
+    match facts.protection.class_of(address, facts.judgement, facts.is_banned, traffic) {
+        Class::Banned => Some(Cause::Banned),
+        Class::Blocked(list) => Some(Cause::Blocklist(list.spec.name.clone())),
+        Class::Trusted(_) | Class::Unverified => None,
+    }
+}

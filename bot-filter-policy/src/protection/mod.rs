@@ -1,0 +1,203 @@
+//! Who is spared, and what outranks what. Every ban and every rule asks here.
+//!
+//! | | From a ban by command | From an automatic ban | From rules |
+//! |---|---|---|---|
+//! | Allowed addresses, trusted proxies, verified lists | yes | yes | yes |
+//! | This host | at `/check` | yes | yes |
+//! | A crawler that DNS has verified | yes | yes | as that crawler |
+//! | Local addresses, CDNs, sure proxies | no | yes | yes |
+//! | Other crawlers' lists, likely proxies | no | yes | no |
+
+pub mod census;
+pub mod learned;
+pub mod precedence;
+
+use std::{fmt, net::IpAddr};
+
+use ipnet::IpNet;
+
+use self::{
+    learned::{Finding, Learned},
+    precedence::{Class, Traffic},
+};
+use crate::{
+    address::{is_local, is_too_wide, shown, subscriber},
+    identity::verdict::{Evidence, Judgement, Verdict},
+    list::{ALLOW_COMMAND, List, ListSpec, Role, Standing},
+    list_set::ListSet,
+    prefixes::PrefixSet,
+    request::client::{Client, Forwards},
+};
+
+/// Why a prefix may not be banned.
+pub enum Spared<'a> {
+    TooWide,
+    /// With the list's prefix that is in the way.
+    Listed(&'a List, IpNet),
+    /// With the crawler's address.
+    Crawler(IpNet),
+}
+
+impl fmt::Display for Spared<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::TooWide => out.write_str(
+                "it is wider than /8, or /20 for IPv6; put so wide a range in a --block list",
+            ),
+            Self::Listed(List { spec, .. }, held) => {
+                write!(out, "the {} list {} holds {held}", spec.role, spec.name)
+            }
+            Self::Crawler(address) => write!(
+                out,
+                "DNS has verified a crawler at {}; to keep it out, refuse it under [policy]",
+                shown(*address)
+            ),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Protection<'a> {
+    pub lists: &'a ListSet,
+    pub learned: &'a Learned,
+    /// Whether a list that has no copy is still being asked for.
+    pub awaits_downloads: bool,
+}
+
+impl<'a> Protection<'a> {
+    /// Why a command may not ban the prefix. It may ban a range around someone who is spared,
+    /// because they outrank the ban.
+    pub fn from_a_command(self, prefix: IpNet) -> Option<Spared<'a>> {
+        let is_one_client = subscriber(prefix.addr()).contains(&prefix);
+        let crawler = self.learned.overlapping(Finding::Crawler, prefix).filter(|_| is_one_client);
+        self.outranks_all_of(prefix, ListSpec::is_trusted).or(crawler.map(Spared::Crawler))
+    }
+
+    /// Whether another host's ban is ignored. Only the settings count here: if the fleet's own
+    /// allows kept bans out, the result would depend on which came first.
+    pub fn from_the_fleet(self, prefix: IpNet) -> bool {
+        let is_configured = |spec: &ListSpec| spec.is_trusted() && spec.name != ALLOW_COMMAND;
+        self.outranks_all_of(prefix, is_configured).is_some()
+    }
+
+    fn outranks_all_of(
+        self,
+        prefix: IpNet,
+        is_chosen: impl Fn(&ListSpec) -> bool,
+    ) -> Option<Spared<'a>> {
+        if is_too_wide(&prefix) {
+            return Some(Spared::TooWide);
+        }
+        self.lists.holder(prefix, is_chosen).map(|(list, held)| Spared::Listed(list, held))
+    }
+
+    /// Whether an automatic ban of the prefix would cut off someone who is spared. The trusted lists
+    /// do not count, because they outrank any ban.
+    pub fn is_harmed_by(self, prefix: IpNet) -> bool {
+        let is_spared = |spec: &ListSpec| {
+            let is_a_real_crawler = spec.role == Role::Crawler && !spec.is_shared;
+            spec.standing == Standing::Unverified && (is_a_real_crawler || spec.role == Role::Cdn)
+        };
+        is_local(prefix.addr())
+            || self.lists.overlapping(prefix, is_spared).is_some()
+            || self.learned.own_address_in(prefix).is_some()
+            || self.learned.overlapping(Finding::Crawler, prefix).is_some()
+            || self.learned.overlapping(Finding::Proxy, prefix).is_some()
+    }
+
+    /// What an automatic ban of `client` may hold: all of `wanted` if nobody in it is spared, else
+    /// the client's own part of it. `None` if the client itself is spared.
+    pub fn bannable(self, wanted: IpNet, client: IpAddr) -> Option<IpNet> {
+        // Any of its neighbours may be in a list that is yet to arrive.
+        let lacks_a_list = self.lists.lacks_allowed() || self.awaited_cdn().is_some();
+        let own = subscriber(client);
+        let widest_first = [if lacks_a_list { own } else { wanted }, own, client.into()];
+        widest_first.into_iter().find(|prefix| {
+            wanted.contains(prefix)
+                && !self.is_harmed_by(*prefix)
+                && self.lists.overlapping(*prefix, ListSpec::is_trusted).is_none()
+        })
+    }
+
+    /// The list of a CDN that is yet to arrive. Until then, any proxy may be one of that CDN's.
+    pub fn awaited_cdn(self) -> Option<&'a List> {
+        self.lists.missing_cdn().filter(|_| self.awaits_downloads)
+    }
+
+    /// Why a claim that the address denies may still be true, since the address is not its sender's.
+    pub fn hides_the_sender(self, client: Client) -> Option<Evidence> {
+        let likely = || self.learned.overlapping(Finding::Proxy, client.address.into());
+        match client.forwards {
+            Forwards::Surely => Some(Evidence::UnnamedProxy(client.address.into())),
+            Forwards::ByItsOwnWord if let Some(cdn) = self.awaited_cdn() => {
+                Some(Evidence::NotFresh(cdn.spec.name.clone()))
+            }
+            _ => likely().map(Evidence::UnnamedProxy),
+        }
+    }
+
+    /// Whether no rule applies to the address, whatever its requests claim.
+    pub fn from_rules(self, address: IpAddr) -> bool {
+        let is_spared =
+            |spec: &ListSpec| spec.role == Role::Allow || spec.standing == Standing::Verified;
+        is_local(address)
+            || self.lists.lacks_allowed()
+            || self.lists.holder(address.into(), is_spared).is_some()
+            || self.learned.own_address_in(address.into()).is_some()
+    }
+
+    /// The class of a request's sender, as far as it matters: one that nothing would stop is not
+    /// looked up in the trusted lists.
+    pub fn class_of(
+        self,
+        address: IpAddr,
+        judgement: &Judgement,
+        is_banned: bool,
+        traffic: Traffic,
+    ) -> Class<&'a List> {
+        // Anyone can have a hosted browser sign for them.
+        let is_a_hosted_browser =
+            matches!(judgement.evidence, Evidence::Signed(_)) && judgement.is_rented();
+        let is_verified = judgement.verdict == Verdict::Verified && !is_a_hosted_browser;
+        if traffic == Traffic::Requests && is_verified
+            || !is_banned && precedence::blocklist(address, self.lists, traffic).is_none()
+            || self.learned.own_address_in(address.into()).is_some()
+        {
+            return Class::Unverified;
+        }
+        precedence::class(address, self.lists, is_banned, traffic)
+    }
+
+    /// The crawlers that DNS has verified, and that a ban or a blocklist holds. The kernel knows
+    /// nothing of DNS, so it has to be told to trust these.
+    pub fn crawlers_to_trust(self, is_banned: impl Fn(IpAddr) -> bool) -> PrefixSet {
+        let is_stopped = |crawler: &IpNet| {
+            let address = crawler.addr();
+            let class =
+                precedence::class(address, self.lists, is_banned(address), Traffic::Requests);
+            matches!(class, Class::Banned | Class::Blocked(_))
+        };
+        self.learned.all(Finding::Crawler).into_iter().filter(is_stopped).collect()
+    }
+
+    /// What the operator should name, so that bans can reach the clients behind it.
+    pub fn warnings(self) -> Vec<String> {
+        const MAX_NAMED: usize = 8;
+        let mut proxies = self.learned.all(Finding::Proxy);
+        proxies.retain(|proxy| self.lists.overlapping(*proxy, ListSpec::is_proxy).is_none());
+        let warning = |proxy: &IpNet| {
+            format!(
+                "{0} seems to be a proxy or a load balancer, so it earns no ban, and the crawlers \
+                 behind it stay unknown. If it is yours, add --trusted-proxy {0}, and have your \
+                 logs record X-Forwarded-For; if not, `bot-filter ban` can stop it",
+                shown(*proxy)
+            )
+        };
+        let mut warnings: Vec<String> = proxies.iter().take(MAX_NAMED).map(warning).collect();
+        if proxies.len() > MAX_NAMED {
+            warnings
+                .push(format!("{} more addresses seem to be proxies", proxies.len() - MAX_NAMED));
+        }
+        warnings
+    }
+}

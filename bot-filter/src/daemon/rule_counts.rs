@@ -1,0 +1,57 @@
+//! Counts what each rule does.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+};
+
+use crate::{
+    control::RuleCount,
+    policy::{
+        bans::cause::BanCause,
+        rules::{Rule, RuleAction},
+    },
+    system::sync::locked,
+};
+
+/// The action that a logged request is counted under when it matches a rule but can earn no ban.
+pub const SPARED: &str = "spared";
+
+/// By rule and action.
+#[derive(Default)]
+pub struct RuleCounts(Mutex<BTreeMap<(Arc<str>, &'static str), u64>>);
+
+impl RuleCounts {
+    /// Does nothing unless the cause is a rule.
+    pub fn count_ban(&self, cause: &BanCause, action: &'static str) {
+        if let Some(rule) = cause.rule() {
+            self.count(rule, action);
+        }
+    }
+
+    pub fn count(&self, rule: &Arc<str>, action: &'static str) {
+        *locked(&self.0).entry((rule.clone(), action)).or_default() += 1;
+    }
+
+    /// What a rule can do is there from the start, since Prometheus misses the step that makes a series.
+    pub fn counts(&self, rules: &[Rule]) -> Vec<RuleCount> {
+        let mut counts = locked(&self.0).clone();
+        for rule in rules {
+            let actions: &[&str] = match rule.action {
+                RuleAction::Allow => &[],
+                RuleAction::Limit(_) => &["limit"],
+                RuleAction::Refuse => &["limit", "refuse"],
+                RuleAction::Ban { .. } => &["ban", "limit", "refuse"],
+            };
+            for action in actions {
+                counts.entry((rule.name.clone(), action)).or_default();
+            }
+        }
+        let count = |((rule, action), count): ((Arc<str>, &str), u64)| RuleCount {
+            rule: rule.to_string(),
+            action: action.into(),
+            count,
+        };
+        counts.into_iter().map(count).collect()
+    }
+}
