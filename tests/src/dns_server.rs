@@ -18,6 +18,10 @@ pub const REFUSED: &str = "198.18.0.1";
 pub const SILENT: &str = "203.0.113.250";
 pub const SLOW: &str = "203.0.113.251";
 
+/// The daemon believes no denial from a resolver that does not know Googlebot's own address.
+const GOOGLEBOT: [&str; 2] =
+    ["66.249.66.1 PTR crawl.googlebot.com", "crawl.googlebot.com A 66.249.66.1"];
+
 /// The reverse zone of `3fff::/20` never answers.
 const SILENT_ZONE: &[u8] = b"\x01f\x01f\x01f\x013\x03ip6\x04arpa\0";
 
@@ -37,12 +41,14 @@ struct Relay {
     queries: Vec<Vec<u8>>,
     /// Each name here gets this reply to its next query.
     wrong_replies: Vec<(Vec<u8>, EmptyReply)>,
+    denies_everything: bool,
 }
 
 impl Relay {
     fn wrong_reply(&mut self, query: &[u8]) -> Option<Vec<u8>> {
-        let at = self.wrong_replies.iter().position(|(name, _)| query[12..].starts_with(name))?;
-        let (_, EmptyReply(flags)) = self.wrong_replies.remove(at);
+        let at = self.wrong_replies.iter().position(|(name, _)| query[12..].starts_with(name));
+        let once = at.map(|at| self.wrong_replies.remove(at).1);
+        let EmptyReply(flags) = once.or(self.denies_everything.then_some(EmptyReply::NXDOMAIN))?;
         Some([&query[..2], &flags, &query[4..]].concat())
     }
 }
@@ -82,7 +88,7 @@ impl DnsServer {
     pub fn start(lab: &Lab, records: &[&str]) -> Self {
         let mut config = "server:\n ip-address: 127.0.0.1@5353\n username: \"\"\n database: \"\"\n zonesdir: \".\"\n pidfile: \"\"\n zonelistfile: \"zones\"\n xfrdfile: \"\"\n xfrdir: \".\"\n rrl-ratelimit: 0\nremote-control:\n control-enable: no\nzone:\n name: 51.198.in-addr.arpa\n".to_owned();
         for zone in ZONES {
-            let own = records.iter().filter_map(|record| {
+            let own = records.iter().chain(&GOOGLEBOT).filter_map(|record| {
                 let words: Vec<&str> = record.split(' ').collect();
                 let (name, value) = if words[1] == "PTR" {
                     (reverse(words[0]), format!("{}.", words[2]))
@@ -133,6 +139,11 @@ impl DnsServer {
         let name =
             if subject.parse::<IpAddr>().is_ok() { reverse(subject) } else { subject.into() };
         self.relay.lock().unwrap().wrong_replies.push((wire_format(&name), reply));
+    }
+
+    /// While this is on, every query gets NXDOMAIN, as from a resolver that filters.
+    pub fn deny_everything(&self, is_on: bool) {
+        self.relay.lock().unwrap().denies_everything = is_on;
     }
 
     /// Distinct queries: one that is sent again keeps its id.

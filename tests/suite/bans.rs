@@ -144,10 +144,7 @@ fn each_repeat_doubles_a_ban() {
 #[ignore = "needs root"]
 fn people_proxies_and_third_parties_are_never_banned() {
     let lab = Lab::enter();
-    let _dns = DnsServer::start(
-        &lab,
-        &["66.249.66.1 PTR crawl.googlebot.com", "crawl.googlebot.com A 66.249.66.1"],
-    );
+    let _dns = DnsServer::start(&lab, &[]);
     let mut daemon = lab.listen("--ban-impostors --trusted-proxy 198.51.100.1");
     let repeat = |times, chain, agent, more| (0..times).for_each(|_| _ = check(chain, agent, more));
     repeat(61, "203.0.113.1", GOOGLEBOT, &[][..]);
@@ -170,7 +167,8 @@ fn people_proxies_and_third_parties_are_never_banned() {
 #[ignore = "needs root"]
 fn the_breaker_stops_bans_when_their_rate_jumps_or_the_resolver_lies() {
     let lab = Lab::enter();
-    let _dns = DnsServer::start(&lab, &[]);
+    let dns = DnsServer::start(&lab, &[]);
+    dns.deny_everything(true);
     for (options, cause, bans) in
         [("", "denies 66.249.66.1", 0), ("--no-dns --ban-breaker 3", "--ban-breaker", 3)]
     {

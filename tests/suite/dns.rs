@@ -11,12 +11,8 @@ use lab::{
 
 const YANDEXBOT: &str = "Mozilla/5.0 (compatible; YandexBot/3.0; +http://yandex.com/bots)";
 const REAL_YANDEXBOT: &str = "203.0.113.1";
-const REAL_CRAWLERS: [&str; 4] = [
-    "203.0.113.1 PTR spider.yandex.com",
-    "spider.yandex.com A 203.0.113.1",
-    "66.249.66.1 PTR crawl.googlebot.com",
-    "crawl.googlebot.com A 66.249.66.1",
-];
+const REAL_CRAWLERS: [&str; 2] =
+    ["203.0.113.1 PTR spider.yandex.com", "spider.yandex.com A 203.0.113.1"];
 
 #[test]
 #[ignore = "needs root"]

@@ -7,6 +7,8 @@ use lab::{
     sh,
 };
 
+use crate::bans::banned;
+
 #[track_caller]
 pub fn converge(hosts: &[Host], source: &str, dropped: bool) {
     eventually(source, || hosts.iter().all(|host| host.drops(source) == dropped));
@@ -28,7 +30,7 @@ fn an_impostor_is_banned_once_and_each_host_keeps_its_own_rules() {
     let late = [Host::join(3, "--allow 198.51.100.1")];
     converge(&late, "203.0.113.9", true);
     converge(&late, "2001:db8:99::1", true);
-    assert_eq!(crate::bans::banned(&late[0]), ["2001:db8:99::/48", "203.0.113.9/32"]);
+    assert_eq!(banned(&late[0]), ["2001:db8:99::/48", "203.0.113.9/32"]);
     late[0].cli("unban 203.0.113.9").success();
     late[0].cli("allow 2001:db8:99::1").success();
     converge(&hosts, "203.0.113.9", false);
@@ -64,7 +66,7 @@ fn after_a_cut_the_later_change_wins() {
     assert!(hosts[0].drops("203.0.113.3") && !hosts[1].drops("203.0.113.3"));
     hosts[0].reconnect();
     eventually("agreement", || {
-        hosts.iter().all(|host| crate::bans::banned(host) == ["203.0.113.3/32", "203.0.113.4/32"])
+        hosts.iter().all(|host| banned(host) == ["203.0.113.3/32", "203.0.113.4/32"])
     });
     converge(&hosts, "203.0.113.1", false);
     converge(&hosts, "203.0.113.4", true);
@@ -221,8 +223,8 @@ fn fleets_with_different_prefixes_share_a_cluster_node_and_nothing_else() {
     converge(&shop, "198.51.100.1", true);
     blog[0].cli("unban 203.0.113.2").success();
     converge(&blog, "203.0.113.2", false);
-    assert_eq!(crate::bans::banned(&blog[1]), ["203.0.113.1/32"]);
-    assert_eq!(crate::bans::banned(&shop[1]), ["198.51.100.1/32"]);
+    assert_eq!(banned(&blog[1]), ["203.0.113.1/32"]);
+    assert_eq!(banned(&shop[1]), ["198.51.100.1/32"]);
     assert_eq!(redis_cli("hexists {shop}:v1:entries 'ban 198.51.100.1/32'"), "1");
     for prefix in ["''", "{shop}", "'my shop'"] {
         lab.cli(&format!("config check --fleet redis://127.0.0.1 --fleet-prefix {prefix}"))
@@ -244,4 +246,64 @@ fn a_ban_that_arrives_under_an_allow_applies_once_the_allow_is_removed() {
     converge(&hosts, "203.0.113.1", false);
     hosts[1].cli("allow --remove 203.0.113.1").success();
     converge(&hosts, "203.0.113.1", true);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_host_that_returns_after_redis_has_forgotten_a_lift_does_not_undo_it() {
+    const URL: &str = "redis://127.0.0.1";
+    let lab = Lab::enter();
+    let _redis = redis(&lab, "");
+    let (staying, leaving) = (Sandbox::default(), Sandbox::default());
+    let [stays, leaves] = [&staying, &leaving].map(|host| start_member(host, URL, ""));
+    staying.cli("ban 203.0.113.1 203.0.113.2 203.0.113.3").success();
+    leaving.cli("ban 203.0.113.4").success();
+    leaving.cli("allow 198.51.100.1").success();
+    let entries = |host: &Sandbox| {
+        format!(
+            "{} {}",
+            banned(host).join(" "),
+            host.json("bans")["allows"].as_array().unwrap().len()
+        )
+    };
+    eventually("agreement", || {
+        entries(&staying) == entries(&leaving) && bans_in_force(&staying) == 4
+    });
+    eventually("the host has stored that it is in step", || {
+        let database = rusqlite::Connection::open(leaving.path("state/bans.sqlite")).unwrap();
+        let query = "SELECT julianday(in_step_at) >= (SELECT max(julianday(changed_at)) FROM entries) FROM fleet";
+        database.query_row(query, [], |row| row.get(0)).unwrap_or(false)
+    });
+    drop(leaves);
+
+    for command in
+        ["unban 203.0.113.1 203.0.113.4", "ban 203.0.113.2 --for 1s", "allow --remove 198.51.100.1"]
+    {
+        staying.cli(command).success();
+    }
+    // A week passes, in which Redis and the other host forget the four changes.
+    let ends = || redis_cli("zcount {bot-filter}:v1:ends 1 '(+inf'");
+    eventually("they reach Redis", || ends() == "4" && bans_in_force(&staying) == 1);
+    for key in
+        ["ban 203.0.113.1/32", "ban 203.0.113.2/32", "ban 203.0.113.4/32", "allow 198.51.100.1/32"]
+    {
+        redis_cli(&format!("zadd {{bot-filter}}:v1:ends 1 '{key}'"));
+    }
+    let has_forgotten =
+        || ends() == "0" && !redis_cli("hget {bot-filter}:v1:state forgotten_until").is_empty();
+    eventually("Redis forgets", has_forgotten);
+    drop(stays);
+    std::fs::remove_file(staying.path("state/bans.sqlite")).unwrap();
+    let _stays = start_member(&staying, URL, "");
+    eventually("the rest is back", || bans_in_force(&staying) == 1);
+    redis_cli("flushall");
+    eventually("the other host restores what Redis has lost", has_forgotten);
+
+    let alone = leaving.run("--offline --no-dns --listen unix:check.sock");
+    leaving.cli("ban 203.0.113.5").success();
+    drop(alone);
+    let _returns = start_member(&leaving, URL, "");
+    eventually("only its new ban joins", || {
+        [entries(&staying), entries(&leaving)] == ["203.0.113.3/32 203.0.113.5/32 0"; 2]
+    });
 }

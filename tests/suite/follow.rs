@@ -8,7 +8,7 @@ use std::{
 };
 
 use lab::{
-    BROWSER, GOOGLEBOT, Lab, Outcome, Process,
+    BROWSER, GOOGLEBOT, Lab, Outcome, Process, Sandbox,
     dns_server::DnsServer,
     eventually,
     http::{check, request},
@@ -22,7 +22,7 @@ const NOT_FOUND: &str =
     "[[rule]]\nname = 'guessing'\nstatus = 404\naction = 'ban 1h'\nafter = '3/m'\n";
 const NGINX_SITE: &str = "server { listen 80; access_log access.log; return 404; }";
 
-fn followed(lab: &Lab) -> u64 {
+pub fn followed(lab: &Sandbox) -> u64 {
     let metrics = request(TcpStream::connect("127.0.0.1:9812").unwrap(), "GET /metrics", &[]).body;
     let count =
         metrics.lines().find_map(|line| line.strip_prefix("bot_filter_followed_requests_total"));
@@ -168,77 +168,4 @@ fn old_lines_real_crawlers_and_checked_requests_earn_no_ban() {
     eventually("a claim in doubt is reported", || {
         lab.cli("status").success().contains("could earn no ban")
     });
-}
-
-/// A few rules over a few paths, with periods that outlast the test.
-fn any_rules(rng: &mut fastrand::Rng) -> String {
-    let rules = (0..4).map(|index| {
-        let action = match rng.u8(..8) {
-            0 => "'allow'\nagent = 'curl'".into(),
-            1 => "'limit 3/h'".into(),
-            2 => "'ban 1h'\nagent = 'wget'".into(),
-            _ => format!("'ban {}h'\nafter = '{}/h'", rng.u8(1..4), rng.u8(2..12)),
-        };
-        let keys = [
-            "",
-            "path = '/a'",
-            "path = ['/b', '*.php$']",
-            "per = 'subnet'\npath = '/a/b'",
-            "from = '203.0.113.0/24'",
-        ];
-        format!("[[rule]]\nname = 'r{index}'\naction = {action}\n{}\n", rng.choice(keys).unwrap())
-    });
-    rules.collect::<Vec<_>>().concat()
-}
-
-#[test]
-#[ignore = "needs root"]
-fn check_follow_and_replay_make_the_same_bans() {
-    let lab = Lab::enter();
-    let bans = || {
-        let entries = lab.json("bans")["bans"].as_array().unwrap().clone();
-        let ban = |ban: &serde_json::Value| {
-            format!("{} {}", ban["prefix"], &ban["reason"].as_str().unwrap()[5..7])
-        };
-        entries.iter().map(ban).collect::<std::collections::BTreeSet<_>>()
-    };
-    let mut total = 0;
-    for seed in 0..8 {
-        let mut rng = fastrand::Rng::with_seed(seed);
-        lab.configure(&any_rules(&mut rng));
-        let request = |_| {
-            let network = rng
-                .choice(["203.0.113.", "198.51.100.", "192.0.2.", "10.0.0.", "2001:db8:5:"])
-                .unwrap();
-            let address = format!(
-                "{network}{}{}",
-                rng.u8(30..35),
-                if network.contains(':') { "::1" } else { "" }
-            );
-            let target = rng.choice(["/", "/a", "//a/b", "/b?c", "/c.php", "/robots.txt"]).unwrap();
-            (address, target, rng.choice([BROWSER, BROWSER, "curl/8", "Wget/1"]).unwrap())
-        };
-        let requests: Vec<_> = (0..200).map(request).collect();
-
-        lab.write("access.log", "");
-        let daemon = follow(&lab, &format!("--no-dns --state-dir followed-{seed}"));
-        for (address, target, agent) in &requests {
-            log(&lab, address, target, agent, 0);
-        }
-        let replay = lab.json("scan access.log --replay --offline --no-dns");
-        let replayed = replay["replay"]["bans"].as_array().unwrap().iter();
-        let replayed = replayed
-            .map(|ban| format!("{} {}", ban["prefix"], ban["rule"].as_str().unwrap()))
-            .collect();
-        eventually("following agrees", || followed(&lab) == 200 && bans() == replayed);
-        drop(daemon);
-
-        let _daemon = lab.listen(&format!("--no-dns --state-dir checked-{seed}"));
-        for (address, target, agent) in &requests {
-            check(address, agent, &[&format!("X-Forwarded-Uri: {target}")]);
-        }
-        eventually("/check agrees", || bans() == replayed);
-        total += replayed.len();
-    }
-    assert!(total > 40, "{total}");
 }

@@ -1,5 +1,6 @@
 //! The real binary on a real kernel. `cargo xtask test` runs these as root; plain `cargo test` lists them as ignored.
 
+mod agreement;
 mod attach;
 mod ban_storage;
 mod bans;
@@ -26,6 +27,7 @@ mod rules;
 mod server_logs;
 mod signatures;
 mod sites;
+mod spared;
 mod stalled_files;
 mod stalls;
 mod stored;

@@ -108,10 +108,7 @@ fn top_fits_a_narrow_or_wide_terminal_and_watch_suits_a_pipe() {
 #[ignore = "needs root"]
 fn doctor_names_each_fix_and_changes_nothing() {
     let lab = Lab::enter();
-    let dns = DnsServer::start(
-        &lab,
-        &["66.249.66.1 PTR crawl.googlebot.com", "crawl.googlebot.com A 66.249.66.1"],
-    );
+    let dns = DnsServer::start(&lab, &[]);
     let healthy = lab.cli("doctor --iface web0").success();
     assert!(
         healthy.lines().all(|line| line.starts_with("ok"))

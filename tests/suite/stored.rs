@@ -120,6 +120,79 @@ fn the_keys_in_redis_open() {
     eventually("the changes arrive", || banned(&second) == banned(&first));
 }
 
+/// A ban of each kind that 0.2.0 made by itself: its prefix, its reason, and its cause today.
+fn automatic_bans() -> [(&'static str, &'static str, Value); 2] {
+    [
+        (
+            "203.0.113.0/24",
+            "rule probes: one request",
+            json!({"type": "rule", "rule": "probes", "client": null}),
+        ),
+        (
+            "198.18.0.9/32",
+            "100 requests as googlebot, which it is not",
+            json!({"type": "impostor", "crawler": "googlebot", "client": null}),
+        ),
+    ]
+}
+
+#[test]
+#[ignore = "needs root"]
+fn stored_bans_gain_their_causes_and_keep_them_through_the_migration() {
+    let lab = Lab::enter();
+    copy_state_folder(&lab);
+    let database = rusqlite::Connection::open(lab.path("state/bans.sqlite")).unwrap();
+    for (prefix, reason, _) in automatic_bans() {
+        let row = "INSERT INTO entries VALUES ('ban', ?, 'in-force', '2116-01-01T00:00:00Z', ?, 2,
+            '2026-12-25T00:00:00Z', 'web1', 0, 'another boot', 1, NULL)";
+        database.execute(row, [prefix, reason]).unwrap();
+    }
+    let version =
+        || database.pragma_query_value(None, "user_version", |row| row.get::<_, u8>(0)).unwrap();
+    let daemon = lab.listen("--no-dns");
+    let before = lab.json("bans");
+    for (prefix, reason, cause) in automatic_bans() {
+        let ban = before["bans"].as_array().unwrap().iter().find(|ban| ban["prefix"] == prefix);
+        assert_eq!(ban.map(|ban| (&ban["reason"], &ban["cause"])), Some((&json!(reason), &cause)));
+    }
+    assert_eq!(lab.json("why 203.0.113.77")["rule"], "probes");
+    assert_eq!(lab.json("why 198.18.0.9")["crawler"], "googlebot");
+
+    lab.cli("unban 198.18.1.1").success();
+    drop(daemon);
+    let _daemon = lab.listen("--no-dns");
+    assert_eq!((version(), lab.json("bans")), (2, before));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_fleet_is_upgraded_one_host_at_a_time() {
+    let lab = Lab::enter();
+    let _redis = redis(&lab, "");
+    let host = Host::join(1, "--listen 127.0.0.1:9811 --recipe trap");
+    // A host that still runs 0.2.0 writes no cause.
+    let [(prefix, reason, _), _] = automatic_bans();
+    let old = json!({
+        "kind": "ban", "prefix": prefix, "state": "in-force", "expires_at": "2116-01-01T00:00:00Z",
+        "reason": reason, "repeat": 1, "changed_at": "2026-12-25T00:00:00Z", "lifted_at": null,
+        "host": "web2", "shortens": false,
+    });
+    redis_cli(&format!("hset {{bot-filter}}:v1:entries 'ban {prefix}' '{:060}{old}'", 1));
+    let position = redis_cli("hincrby {bot-filter}:v1:state position 1");
+    redis_cli(&format!("zadd {{bot-filter}}:v1:order {position} 'ban {prefix}'"));
+    eventually("its ban arrives", || host.json("why 203.0.113.77")["rule"] == "probes");
+
+    // It skips the fields that it does not know, and finds the rule in the reason.
+    host.namespace.enter(|| check("198.18.0.1", "curl/8", &["X-Forwarded-Uri: /do-not-follow/"]));
+    let stored = || redis_cli("hget {bot-filter}:v1:entries 'ban 198.18.0.1/32'");
+    eventually("the new ban", || !stored().is_empty());
+    let mut new: Value = serde_json::from_str(&stored()[60..]).unwrap();
+    let fields = new.as_object_mut().unwrap();
+    assert_eq!(fields.remove("cause").unwrap()["rule"], "trap");
+    assert!(fields.keys().eq(old.as_object().unwrap().keys()), "{fields:?}");
+    assert_eq!(new["reason"], "rule trap: one request");
+}
+
 fn pin<K: Pod, V>(map: &impl IterableMap<K, V>, path: &Path) {
     map.map().pin(path).unwrap();
 }

@@ -170,12 +170,11 @@ impl Engine {
         }
         let Request { agent, status, .. } = visit.request;
         let browser = census::browser(agent, visit.claims, *status);
-        let lessons = self.watch_for_a_proxy(context.judge.lists, client, browser, now);
-        effects.extend(lessons.into_iter().map(Effect::Learn));
+        effects.extend(self.watch_for_a_proxy(context.judge.lists, client, browser, now));
     }
 
     /// Learns whether the client is a proxy that nobody has named. `decide` does this too, so it is
-    /// called alone only for a report that decides nothing.
+    /// called alone only for a request that is not decided, such as in a report.
     #[inline]
     pub fn watch_for_a_proxy(
         &self,
@@ -183,7 +182,7 @@ impl Engine {
         client: Client,
         browser: Option<&[u8]>,
         now: Now,
-    ) -> Vec<Lesson> {
+    ) -> Vec<Effect> {
         let address = client.address;
         let proxy = match browser {
             _ if client.forwards == Forwards::Surely => address.into(),
@@ -199,7 +198,7 @@ impl Engine {
         {
             return Vec::new();
         }
-        self.learned.learn(Finding::Proxy, proxy, now.wall)
+        self.learned.learn(Finding::Proxy, proxy, now.wall).into_iter().map(Effect::Learn).collect()
     }
 
     /// DNS has answered an [`Effect::LookUpAgain`].

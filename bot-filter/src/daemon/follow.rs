@@ -10,6 +10,7 @@ use anyhow::Result;
 
 use super::{
     current::Current,
+    effects::Effects,
     gate::Gate,
     supervisor::{Supervisor, off_thread},
     unasked::{Sites, Unasked},
@@ -20,7 +21,8 @@ use crate::{
     formats::logs::{Part, Record},
     logs::{FileStatus, Follower, KnownClaims},
     policy::{
-        engine::{Engine, LookUp, Visit},
+        engine::{LookUp, Visit},
+        protection::census,
         request::Seen,
         time::Now,
     },
@@ -38,7 +40,7 @@ const SUSPECT_AGE: Duration = Duration::from_mins(20);
 
 pub struct Following {
     current: Arc<Current>,
-    engine: Arc<Engine>,
+    effects: Arc<Effects>,
     gate: Arc<Gate>,
     supervisor: Supervisor,
     work: Mutex<Work>,
@@ -75,7 +77,7 @@ impl Following {
     /// The files that exist now are followed from their end.
     pub fn new(
         current: Arc<Current>,
-        engine: Arc<Engine>,
+        effects: Arc<Effects>,
         gate: Arc<Gate>,
         supervisor: Supervisor,
     ) -> Self {
@@ -88,7 +90,7 @@ impl Following {
             unasked: Unasked::default(),
             judging: Judging::default(),
         });
-        Self { current, engine, gate, supervisor, work, progress }
+        Self { current, effects, gate, supervisor, work, progress }
     }
 
     pub async fn run(self: Arc<Self>) -> Result<()> {
@@ -110,6 +112,19 @@ impl Following {
             unasked.note_reload(now);
         }
         follower.discover(&settings.follow);
+        // Old lines earn no ban, but they can show a proxy before its first new line earns one.
+        follower.look_back(&settings.logs, |record| {
+            let claims = judging.claims.of(&record.agent, &settings.catalog);
+            let claims = claims.as_deref().unwrap_or_default();
+            let browser = census::browser(&record.agent, claims, record.status);
+            let (lists, engine) = (view.all_lists(), &self.effects.engine);
+            self.effects.carry_out(engine.watch_for_a_proxy(
+                lists,
+                record.client(lists),
+                browser,
+                now,
+            ));
+        });
         judging.waiting.retain(|(record, seen, until)| {
             !self.take(&view, (record, *seen), &mut judging.claims, now.uptime < *until, now)
         });
@@ -175,11 +190,11 @@ impl Following {
         let claims = claims.as_deref().unwrap_or_default();
         let (request, judge) = (record.request(seen, record.age(now)), verifier.judge(now));
         let visit = Visit::new(&request, client, claims);
-        let judgement = match self.engine.identify(judge, &visit) {
+        let judgement = match self.effects.engine.identify(judge, &visit) {
             Ok(judgement) => judgement,
             Err(LookUp(address)) => match verifier.resolver().cached(address) {
                 None if may_wait => return false,
-                names => self.engine.identify_by(judge, &visit, names.as_deref()),
+                names => self.effects.engine.identify_by(judge, &visit, names.as_deref()),
             },
         };
         self.gate.decide(view, &visit, judgement, now);

@@ -96,7 +96,7 @@ impl Daemon {
         let engine = book.engine.clone();
         let bans = Arc::new(Bans::new(book, current.clone()));
         let effects = Arc::new(Effects::new(
-            engine.clone(),
+            engine,
             current.clone(),
             bans.clone(),
             refresher.clone(),
@@ -105,8 +105,12 @@ impl Daemon {
         let keys = Arc::new(Keys::new(current.clone(), supervisor.clone()));
         let gate =
             Arc::new(Gate::new(current.clone(), effects.clone(), robots.clone(), keys.clone()));
-        let following =
-            Arc::new(Following::new(current.clone(), engine, gate.clone(), supervisor.clone()));
+        let following = Arc::new(Following::new(
+            current.clone(),
+            effects.clone(),
+            gate.clone(),
+            supervisor.clone(),
+        ));
         let fleet =
             settings.fixed.fleet.clone().map(|server| Arc::new(Fleet::new(server, bans.clone())));
         Self {

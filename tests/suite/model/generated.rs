@@ -1,7 +1,12 @@
 //! Generated lists and packets.
 
-use std::{collections::BTreeMap, net::IpAddr};
+use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
+use bot_filter_policy::{
+    list::{List, ListSpec, Origin, Role, Snapshot},
+    list_set::ListSet,
+    protection::precedence::{self, Class, Traffic},
+};
 use fastrand::Rng;
 use ipnet::IpNet;
 use lab::{
@@ -9,7 +14,7 @@ use lab::{
     frames::{Frame, TCP, UDP},
 };
 
-use super::{LOCAL, edges, holds, prefixes};
+use super::{edges, holds};
 
 const OTHERS_BIT: u32 = 0x40000;
 
@@ -25,6 +30,18 @@ fn prefix(rng: &mut Rng) -> IpNet {
         (IpAddr::from(bits.to_be_bytes()), rng.u8(28..=128))
     };
     IpNet::new(address, length).unwrap().trunc()
+}
+
+fn lines(prefixes: &[IpNet]) -> String {
+    prefixes.iter().map(IpNet::to_string).collect::<Vec<_>>().join("\n")
+}
+
+/// Some IPv4 clients come through NAT64.
+fn perhaps_translated(rng: &mut Rng, source: IpAddr) -> IpAddr {
+    match source {
+        IpAddr::V4(source) if rng.u8(..4) == 0 => format!("64:ff9b::{source}").parse().unwrap(),
+        _ => source,
+    }
 }
 
 fn frame(rng: &mut Rng, source: IpAddr) -> Frame {
@@ -52,37 +69,49 @@ fn is_guarded(frame: &Frame) -> bool {
 #[ignore = "needs root"]
 fn generated_lists_and_packets_agree_with_the_model() {
     let lab = Lab::enter();
-    let local = prefixes(LOCAL.split(' '));
     for (seed, mode, unverified) in
         [(1, "native", "tag"), (2, "tc", "tag"), (3, "native", "drop"), (4, "tc", "drop")]
     {
         let mut rng = Rng::with_seed(seed);
-        let lists = [("allowed", 15), ("google-common", 40), ("first", 150), ("second", 150)].map(
-            |(name, size)| {
-                let list: Vec<IpNet> = (0..size).map(|_| prefix(&mut rng)).collect();
-                lab.write(name, list.iter().map(IpNet::to_string).collect::<Vec<_>>().join("\n"));
-                (name, list)
-            },
-        );
+        let lists = [
+            ("allowed", Role::Allow, 15),
+            ("google-common", Role::Crawler, 40),
+            ("first", Role::Block, 150),
+            ("second", Role::Block, 150),
+        ];
+        let mut prefixes = Vec::new();
+        let lists = ListSet::from(Vec::from(lists.map(|(name, role, size)| {
+            let list: Vec<IpNet> = (0..size).map(|_| prefix(&mut rng)).collect();
+            lab.write(name, lines(&list));
+            prefixes.extend(list.clone());
+            let snapshot = Snapshot::local(Arc::new(list.into_iter().collect()), Origin::File);
+            List::new(Arc::new(ListSpec::new(name, role, Vec::new())), Some(snapshot))
+        })));
         let _daemon = lab.filter(&format!(
             "--attach {mode} --unverified {unverified} --allow allowed --list google-common=google-common --block first --block second"
         ));
+        let wanted: Vec<IpNet> = (0..20).map(|_| prefix(&mut rng)).collect();
+        lab.cli("unban 0.0.0.0/0 ::/0").success();
+        // It turns down those that a trusted list holds whole.
+        lab::Outcome::of(&mut lab.command("ban -"), lines(&wanted).as_bytes());
+        let bans: Vec<IpNet> =
+            crate::bans::banned(&lab).iter().map(|ban| ban.parse().unwrap()).collect();
         let filter = Probe::new(&lab, "program_id");
         let tagger = (mode != "tc").then(|| Probe::new(&lab, "tagger_id"));
         let mut expected = BTreeMap::<_, (u64, u64)>::new();
-        for source in
-            lists.iter().flat_map(|(_, list)| list).flat_map(edges).flat_map(|source| [source; 2])
-        {
-            let mut frame = frame(&mut rng, source);
+        for source in prefixes.iter().chain(&bans).flat_map(edges).flat_map(|source| [source; 2]) {
+            let sent_from = perhaps_translated(&mut rng, source);
+            let mut frame = frame(&mut rng, sent_from);
             // A test run gives tc at most a page.
             frame.payload.truncate(if mode == "tc" { 1400 } else { usize::MAX });
-            let listed = lists.iter().find(|(_, list)| holds(list, source)).map(|(name, _)| *name);
-            let (name, action, tag) = match listed {
-                Some(name @ "allowed") => (name, "pass", 0),
-                Some(name @ "google-common") => (name, "pass", VERIFIED_MARK),
-                Some(name) if !holds(&local, source) => (name, "drop", 0),
-                _ => ("unverified", unverified, UNVERIFIED_MARK),
-            };
+            let (name, action, tag) =
+                match precedence::class(source, &lists, holds(&bans, source), Traffic::Packets) {
+                    Class::Trusted(list) if list.spec.role == Role::Allow => ("allowed", "pass", 0),
+                    Class::Trusted(list) => (&*list.spec.name, "pass", VERIFIED_MARK),
+                    Class::Banned => ("banned", "drop", 0),
+                    Class::Blocked(list) => (&*list.spec.name, "drop", 0),
+                    Class::Unverified => ("unverified", unverified, UNVERIFIED_MARK),
+                };
             let (bytes, guarded) = (frame.bytes(), is_guarded(&frame));
             let mark = (!guarded || action != "drop")
                 .then_some(OTHERS_BIT | if guarded { tag } else { 0 });
@@ -100,7 +129,7 @@ fn generated_lists_and_packets_agree_with_the_model() {
                 *count = (count.0 + 1, count.1 + bytes.len() as u64);
             }
         }
-        assert_eq!(expected.len(), 5, "seed {seed} misses a source");
+        assert_eq!(expected.len(), 6, "seed {seed} misses a source");
         assert_eq!(counters(&lab), expected, "seed {seed}");
     }
 }

@@ -51,6 +51,8 @@ struct Followed {
     /// It is a rotated copy of lines that have been read.
     is_copy: bool,
     has_a_name: bool,
+    /// It is read from its end, and `look_back` has yet to show what came before.
+    has_a_past: bool,
 }
 
 #[derive(Default)]
@@ -139,13 +141,32 @@ impl Follower {
         }
         self.files.push((
             id,
-            Followed { tail, status: FileStatus::default(), is_copy, has_a_name: true },
+            Followed {
+                tail,
+                status: FileStatus::default(),
+                is_copy,
+                has_a_name: true,
+                has_a_past: from_the_end,
+            },
         ));
         Ok(Some(id))
     }
 
     pub fn forget_formats(&mut self) {
         self.files.iter_mut().for_each(|(_, file)| file.tail.forget_format());
+    }
+
+    /// Passes on, once, the last requests that each file held before it was followed.
+    pub fn look_back(&mut self, choice: &Choice, mut take: impl FnMut(Record)) {
+        for (_, file) in &mut self.files {
+            if std::mem::take(&mut file.has_a_past) {
+                let format = Format::detect(choice, file.tail.sample());
+                let mut reader = Reader::new(&format);
+                lines(file.tail.sample())
+                    .filter_map(|line| reader.read(line)?.ok())
+                    .for_each(&mut take);
+            }
+        }
     }
 
     /// Passes on each new request with its file, and returns how many bytes were read.

@@ -65,7 +65,7 @@ impl Tail {
         })
     }
 
-    /// What the file holds already serves only to find its format.
+    /// What the file holds already serves only as a sample.
     pub fn skip_to_end(&mut self) -> io::Result<()> {
         self.offset = self.file.metadata()?.len();
         let start = self.offset.saturating_sub(SAMPLE_BYTES as u64);
@@ -79,6 +79,11 @@ impl Tail {
         }
         self.sample.extend(whole_lines(end));
         Ok(())
+    }
+
+    /// The last lines that the file held when it was opened, until any more have been read.
+    pub fn sample(&self) -> &[u8] {
+        &self.sample
     }
 
     pub fn head(&self) -> &[u8] {
