@@ -56,8 +56,8 @@ impl Server {
         let Some(path) = &self.password_file else {
             return Ok(std::env::var("BOT_FILTER_FLEET_PASSWORD").ok());
         };
-        let bytes =
-            std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let bytes = crate::system::stalls::read(path)
+            .with_context(|| format!("cannot read {}", path.display()))?;
         Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.trim().to_owned()))
     }
 }
