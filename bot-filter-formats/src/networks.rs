@@ -7,13 +7,13 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use foldhash::HashMap;
 use serde_json::Value;
 
 use crate::{
     policy::networks::{Builder, Country, Owner, Table},
-    text::excerpt,
+    text::{decode, excerpt},
+    unpack::unpack,
 };
 
 const MMDB_MARKER: &[u8] = b"\xab\xcd\xefMaxMind.com";
@@ -29,8 +29,7 @@ pub fn read(body: &[u8], is_download: bool) -> Result<Table> {
         return read_mmdb(body).context("it is not a sound MMDB file");
     }
     ensure!(!body.is_empty(), "it is empty");
-    let plain = crate::unpack::unpack(body)?;
-    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(plain);
+    let text = decode(unpack(body)?);
     read_tsv(BufReader::with_capacity(1 << 16, text).take(MAX_UNPACKED_BYTES), is_download)
 }
 

@@ -2,23 +2,29 @@
 
 use std::io::{self, Read};
 
-use liblzma::read::XzDecoder;
+const GZIP: &[u8] = b"\x1f\x8b";
+const ZSTD: &[u8] = b"\x28\xb5\x2f\xfd";
+const XZ: &[u8] = b"\xfd7zX";
+const BZIP2: &[u8] = b"BZh";
 
-/// niffler tells the formats apart by this many bytes.
-const MAGIC_BYTES: u64 = 5;
+fn magic(start: &[u8]) -> Option<&'static [u8]> {
+    [GZIP, ZSTD, XZ, BZIP2].into_iter().find(|magic| start.starts_with(magic))
+}
 
+pub fn is_packed(body: &[u8]) -> bool {
+    magic(body).is_some()
+}
+
+/// Each format's own library reads files that were joined, and fails on one that was cut off.
 pub fn unpack<'a>(mut input: impl Read + Send + 'a) -> io::Result<Box<dyn Read + Send + 'a>> {
-    // niffler would lose a shorter stream, and take a failure to read for one.
     let mut start = Vec::new();
-    if ((&mut input).take(MAGIC_BYTES).read_to_end(&mut start)? as u64) < MAGIC_BYTES {
-        return Ok(Box::new(io::Cursor::new(start)));
-    }
-    let input = Box::new(io::Cursor::new(start).chain(input));
-    match niffler::send::sniff(input).map_err(io::Error::other)? {
-        // niffler's own decoder stops silently after the first of several joined xz files.
-        (input, niffler::send::compression::Format::Lzma) => {
-            Ok(Box::new(XzDecoder::new_multi_decoder(input)))
-        }
-        (input, _) => Ok(niffler::send::get_reader(input).map_err(io::Error::other)?.0),
-    }
+    (&mut input).take(4).read_to_end(&mut start)?;
+    let (magic, input) = (magic(&start), io::Cursor::new(start).chain(input));
+    Ok(match magic {
+        Some(GZIP) => Box::new(flate2::read::MultiGzDecoder::new(input)),
+        Some(ZSTD) => Box::new(zstd::Decoder::new(input)?),
+        Some(XZ) => Box::new(liblzma::read::XzDecoder::new_multi_decoder(input)),
+        Some(BZIP2) => Box::new(bzip2::read::MultiBzDecoder::new(input)),
+        _ => Box::new(input),
+    })
 }

@@ -2,8 +2,9 @@
 
 use std::io::{self, Read};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use memchr::{memchr_iter, memrchr};
+
+use crate::{text::decode, unpack::unpack};
 
 pub const MAX_LINE_BYTES: usize = 64 << 10;
 /// Large enough that handing a block to a thread costs nothing, and small enough to stay in its cache.
@@ -31,18 +32,16 @@ pub struct Blocks {
 
 impl Blocks {
     pub fn new(input: impl Read + Send + 'static) -> Self {
-        let new = |input| Self { input: Some(input), partial: Vec::new(), error: None };
-        decode(input).map_or_else(Self::failed, new)
+        unpack(input).map_or_else(Self::failed, |plain| Self {
+            input: Some(Box::new(decode(plain))),
+            partial: Vec::new(),
+            error: None,
+        })
     }
 
     pub fn failed(error: io::Error) -> Self {
         Self { input: None, partial: Vec::new(), error: Some(error) }
     }
-}
-
-fn decode(input: impl Read + Send + 'static) -> io::Result<Box<dyn Read + Send>> {
-    let plain = crate::unpack::unpack(input)?;
-    Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(plain)))
 }
 
 impl Iterator for Blocks {

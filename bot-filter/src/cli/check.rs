@@ -9,7 +9,6 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use tracing::warn;
 
 use super::{Context, ERROR};
@@ -17,7 +16,7 @@ use crate::{
     config::{Settings, options::Options},
     control::{JudgementReport, NetworkReport},
     evidence::standalone::Standalone,
-    formats::text::excerpt,
+    formats::text::{decode, excerpt},
     policy::{
         address::{address, parse_address},
         identity::{
@@ -98,8 +97,7 @@ impl Checker<'_> {
 
     /// Answers as much as has arrived at a time, so that it keeps up with a pipe.
     fn answer_lines(&mut self, default_agent: Option<&[u8]>) -> Result<()> {
-        let input =
-            DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(io::stdin());
+        let input = decode(io::stdin());
         let mut input = BufReader::with_capacity(1 << 16, input);
         let (mut questions, mut bytes) = (Vec::new(), Vec::new());
         for number in 1.. {

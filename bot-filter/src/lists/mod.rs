@@ -97,7 +97,7 @@ pub fn file_and_key(path: &Path) -> (&Path, Option<&str>) {
 fn read_part(spec: &ListSpec, body: &[u8], key: Option<&str>) -> Result<Vec<IpNet>> {
     let key = key.filter(|key| !key.is_empty());
     let source = Source { key, is_blocklist: spec.role == Role::Block };
-    read_source(body, &spec.format, source)
+    Ok(read_source(body, &spec.format, source)?.prefixes)
 }
 
 fn accepted(

@@ -47,7 +47,7 @@ fn an_exception_in_a_blocklist_is_refused_with_its_file_and_line() {
 fn a_key_follows_the_name_of_a_file_unless_a_file_has_the_whole_name() {
     let sandbox = Sandbox::default();
     sandbox.write("bgp.json", WITH_PARENT);
-    sandbox.cli("lists --block bgp.json").fails_with("#data.prefix or #data.parent.prefix");
+    sandbox.cli("lists --block bgp.json").fails_with("#data.parent.prefix or #data.prefix");
     sandbox.cli("lists --block bgp.json#net").fails_with("no key \"net\"");
     for (source, prefixes) in [("bgp.json#prefix", 2), ("bgp.json#data.parent.prefix", 1)] {
         let list = status(&sandbox, source);
@@ -77,7 +77,7 @@ mod corpus {
         let ripestat = "192.0.2.0/24 203.0.113.0/25 203.0.113.128/26 2001:db8::/32";
         let cases = [
             ("ripestat.json", Ok(ripestat)),
-            ("bgpview.json", Err("#data.ipv4_prefixes.prefix or #data.ipv4_prefixes.parent")),
+            ("bgpview.json", Err("parent.prefix or #data.ipv4_prefixes.prefix")),
             ("bgpview.json#prefix", Ok("203.0.113.0/28")),
             ("abuseipdb.json", Ok("203.0.113.9/32 2001:db8::9/128")),
             ("spaced-slash.txt", Ok("198.51.100.0/24 203.0.113.0/24")),
