@@ -22,18 +22,17 @@ const MMDB_METADATA_BYTES: usize = 128 << 10;
 const MAX_UNPACKED_BYTES: u64 = 512 << 20;
 const MAX_LINE_BYTES: u64 = 4096;
 
-/// A download must end with a line end, as nothing else shows that a plain one is whole.
-pub fn read(body: &[u8], is_download: bool) -> Result<Table> {
+pub fn read(body: &[u8]) -> Result<Table> {
     let tail = &body[body.len().saturating_sub(MMDB_METADATA_BYTES)..];
     if memchr::memmem::rfind(tail, MMDB_MARKER).is_some() {
         return read_mmdb(body).context("it is not a sound MMDB file");
     }
     ensure!(!body.is_empty(), "it is empty");
     let text = decode(unpack(body)?);
-    read_tsv(BufReader::with_capacity(1 << 16, text).take(MAX_UNPACKED_BYTES), is_download)
+    read_tsv(BufReader::with_capacity(1 << 16, text).take(MAX_UNPACKED_BYTES))
 }
 
-fn read_tsv(mut text: io::Take<impl BufRead>, is_download: bool) -> Result<Table> {
+fn read_tsv(mut text: io::Take<impl BufRead>) -> Result<Table> {
     let (mut builder, mut bytes, mut may_be_heading) = (Builder::default(), Vec::new(), true);
     for number in 1.. {
         bytes.clear();
@@ -52,7 +51,11 @@ fn read_tsv(mut text: io::Take<impl BufRead>, is_download: bool) -> Result<Table
         }
         add_row(&mut builder, &line)
             .with_context(|| format!("line {number} ({:?})", excerpt(line.trim(), 60)))?;
-        ensure!(line.ends_with('\n') || !is_download, "it is cut off in line {number}");
+        // Nothing else shows that a plain table is whole.
+        ensure!(
+            line.ends_with('\n'),
+            "it is cut off in line {number}; if it is whole, add a line end"
+        );
     }
     builder.finish()
 }

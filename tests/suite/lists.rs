@@ -55,6 +55,47 @@ fn a_bad_download_never_replaces_a_good_list() {
 
 #[test]
 #[ignore = "needs root"]
+fn a_half_written_file_never_replaces_a_good_list() {
+    let (lab, _site) = (Lab::enter(), Site::open(443));
+    let lines: Vec<_> = (1..=20).map(|host| format!("203.0.113.{host}\n")).collect();
+    let first_lines = |count| lines[..count].concat();
+    let whole = first_lines(20);
+    let path = lab.write("friends", &whole);
+    let _daemon = lab.listen("--iface web0 --no-dns --block 203.0.113.0/24 --allow friends");
+    let is_whole = || lab.list("friends")["prefixes"] == 20 && lab.echoes("203.0.113.20", 443);
+    for (body, cause) in [
+        (&whole[..whole.find("203.0.113.19").unwrap() + 11], "no line end"),
+        (&first_lines(3), "3 entries would replace 20"),
+        ("", "--force"),
+    ] {
+        lab.write("friends", body);
+        lab.cli("lists update friends").fails_with(cause);
+        assert!(is_whole(), "{cause}");
+    }
+
+    lab.write("friends", first_lines(15));
+    std::thread::scope(|scope| {
+        let update = scope.spawn(|| lab.cli("lists update friends"));
+        let mut file = std::fs::File::options().append(true).open(&path).unwrap();
+        while !update.is_finished() {
+            file.write_all(b"\n").unwrap();
+            std::thread::sleep(std::time::Duration::from_millis(20));
+        }
+        update.join().unwrap().fails_with("still being written");
+    });
+    assert!(is_whole());
+
+    lab.cli("lists update friends").success();
+    assert_eq!(lab.list("friends")["prefixes"], 15);
+    lab.write("friends", first_lines(1));
+    lab.cli("lists update friends --force").success();
+    lab.write("friends", "");
+    lab.cli("reload").success();
+    assert!(lab.is_dropped("203.0.113.1", 443));
+}
+
+#[test]
+#[ignore = "needs root"]
 fn ordinary_changes_are_accepted() {
     let (lab, server) = (Lab::enter(), ListServer::start());
     let _daemon = start(&lab, &server.set("/list", Reply::ok(list(26, 1))), "");

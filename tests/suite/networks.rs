@@ -1,5 +1,7 @@
 //! Blocks and allows by network, in the kernel and over HTTP.
 
+use std::io::Write;
+
 use lab::{
     BROWSER, GOOGLEBOT, Lab, ListServer, Reply, Site, UNVERIFIED_MARK, VERIFIED_MARK, eventually,
     http::{CHECKS, check},
@@ -53,4 +55,50 @@ fn nobody_is_blocked_until_the_table_arrives() {
     lab.cli("reload").success();
     lab.visit("198.51.100.7", 443);
     assert!(lab.is_dropped("203.0.113.200", 443) && lab.is_dropped("203.0.113.9", 443));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_half_written_table_never_replaces_a_good_one() {
+    let (lab, _site) = (Lab::enter(), Site::open(443));
+    let filler =
+        |index| format!("2001:db9:{index:x}::\t2001:db9:{index:x}::9\t{index}\tUS\tFiller\n");
+    let start = (1..=12_000).map(filler).collect::<String>();
+    let table = format!("{start}{NETWORKS}");
+    lab.write("networks.tsv", &table);
+    let options =
+        "--iface web0 --no-dns --networks networks.tsv --block 198.51.100.0/24 --allow AS64500";
+    let daemon = lab.listen(options);
+    let status = || lab.json("status")["networks"][0].clone();
+    let ranges = status()["ranges"].clone();
+
+    let in_mid_line = &table.as_bytes()[..table.find("Social").unwrap()];
+    lab.write("networks.tsv", in_mid_line);
+    eventually("the cut is seen", || {
+        status()["error"].as_str().is_some_and(|error| error.contains("cut off"))
+    });
+    lab.cli("reload").fails_with("cut off");
+
+    let mut zipped = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    zipped.write_all(table.as_bytes()).unwrap();
+    let zipped = zipped.finish().unwrap();
+    let at_a_line_end = (1..=9000).map(filler).collect::<String>();
+    for (body, cause) in [
+        (in_mid_line, "cut off"),
+        (b"", "empty"),
+        (&zipped[..zipped.len() - 30], "cut off"),
+        (at_a_line_end.as_bytes(), "--force"),
+    ] {
+        lab.write("networks.tsv", body);
+        lab.cli("lists update networks").fails_with(cause);
+        assert!(status()["ranges"] == ranges && lab.echoes("198.51.100.7", 443), "{cause}");
+    }
+    drop(daemon);
+    let _daemon = lab.listen(options);
+    assert!(status()["ranges"] == ranges && lab.echoes("198.51.100.7", 443));
+
+    lab.write("networks.tsv", NETWORKS);
+    lab.cli("lists update networks --force").success();
+    lab.cli("reload").success();
+    assert!(status()["ranges"].as_u64() < Some(10) && status()["error"].is_null());
 }

@@ -60,7 +60,7 @@ pub fn log(bytes: &[u8]) {
 }
 
 pub fn networks(body: &[u8]) {
-    if let Ok(table) = formats::networks::read(body, false) {
+    if let Ok(table) = formats::networks::read(body) {
         for first in &table.columns().v4.firsts {
             assert!(table.find(std::net::Ipv4Addr::from(*first).into()).is_some());
         }

@@ -2,6 +2,7 @@
 
 mod cache;
 pub mod download;
+pub mod half_written;
 
 use std::{path::Path, sync::Arc};
 
@@ -13,7 +14,7 @@ use tokio::task::block_in_place;
 use tracing::warn;
 
 use crate::{
-    formats::lists::{Source, read, read_source},
+    formats::lists::{Contents, Source, read, read_source},
     policy::{
         identity::catalog,
         list::{List, ListSpec, Location, Origin, Role, Snapshot, Validators, check_total},
@@ -32,7 +33,7 @@ pub fn open_all(specs: &[Arc<ListSpec>], cache: &Cache) -> Result<Vec<List>> {
 
 pub fn open(spec: &Arc<ListSpec>, cache: &Cache) -> Result<List> {
     if !spec.is_remote() {
-        let snapshot = local_prefixes(spec).and_then(|prefixes| accepted(spec, prefixes, None));
+        let snapshot = read_local(spec).and_then(|local| accepted(spec, local.prefixes, None));
         let snapshot = snapshot.with_context(|| format!("list {}", spec.name))?;
         return Ok(List::new(spec.clone(), Some(snapshot)));
     }
@@ -52,15 +53,16 @@ pub fn open(spec: &Arc<ListSpec>, cache: &Cache) -> Result<List> {
 
 /// Reads the prefixes and files that a downloaded list names beside its URLs.
 pub fn with_local_part(list: List) -> Result<List> {
-    let read = || {
-        let part: PrefixSet = local_prefixes(&list.spec)?.into_iter().collect();
-        if part.published() == 0 {
-            return Ok(None);
-        }
-        list.spec.accept(&part).map(|()| Some(Arc::new(part)))
-    };
-    let local_part = read().with_context(|| format!("list {}", list.spec.name))?;
-    Ok(List { local_part, ..list })
+    let part = read_local(&list.spec).and_then(|local| local_part(&list.spec, local.prefixes));
+    Ok(List { local_part: part.with_context(|| format!("list {}", list.spec.name))?, ..list })
+}
+
+fn local_part(spec: &ListSpec, prefixes: Vec<IpNet>) -> Result<Option<Arc<PrefixSet>>> {
+    let part: PrefixSet = prefixes.into_iter().collect();
+    if part.published() == 0 {
+        return Ok(None);
+    }
+    spec.accept(&part).map(|()| Some(Arc::new(part)))
 }
 
 fn built_in(name: &str) -> Option<Snapshot> {
@@ -68,20 +70,46 @@ fn built_in(name: &str) -> Option<Snapshot> {
     Some(Snapshot::local(Arc::new(prefixes.into_iter().collect()), Origin::BuiltIn))
 }
 
-fn local_prefixes(spec: &ListSpec) -> Result<Vec<IpNet>> {
-    let mut prefixes = Vec::new();
+/// All that a list's own prefixes and files hold. It is as old as its oldest file.
+fn read_local(spec: &ListSpec) -> Result<Contents> {
+    let mut all = Contents::default();
     for location in &spec.locations {
         match location {
             Location::Url(_) | Location::Selector(_) => {}
-            Location::Inline(prefix) => prefixes.push(*prefix),
+            Location::Inline(prefix) => all.prefixes.push(*prefix),
             Location::File(path) => {
                 let (file, key) = file_and_key(path);
                 let part = download::list_file(file).and_then(|body| read_part(spec, &body, key));
-                prefixes.extend(part.with_context(|| location.to_string())?);
+                let part = part.with_context(|| location.to_string())?;
+                all.prefixes.extend(part.prefixes);
+                all.ends_in_mid_line |= part.ends_in_mid_line;
+                all.created_at = all.created_at.into_iter().chain(part.created_at).min();
             }
         }
     }
-    Ok(prefixes)
+    Ok(all)
+}
+
+/// Reads a list's prefixes and files again, and refuses files that may be half written.
+fn read_local_again(list: &List, force: bool) -> Result<Contents> {
+    let spec = &list.spec;
+    let version = |location: &Location| match location {
+        Location::File(path) => half_written::version(file_and_key(path).0).ok(),
+        _ => None,
+    };
+    let versions = || spec.locations.iter().map(version).collect::<Vec<_>>();
+    let (read_from, mut local) = (versions(), read_local(spec)?);
+    // The old copy counts each distinct entry once.
+    local.prefixes.sort_unstable();
+    local.prefixes.dedup();
+    let snapshot = list.snapshot.as_ref().map(|snapshot| &snapshot.prefixes);
+    let old = if spec.is_remote() { list.local_part.as_ref() } else { snapshot };
+    let (before, after) = (old.map_or(0, |old| old.published()), local.prefixes.len());
+    if after < before && !force {
+        half_written::check_loss(&spec.name, before, after, local.ends_in_mid_line)?;
+        half_written::check_at_rest(&read_from, versions)?;
+    }
+    Ok(local)
 }
 
 /// Splits `list.json#prefix` into the file and the key to read, unless a file has that whole name.
@@ -94,10 +122,10 @@ pub fn file_and_key(path: &Path) -> (&Path, Option<&str>) {
     }
 }
 
-fn read_part(spec: &ListSpec, body: &[u8], key: Option<&str>) -> Result<Vec<IpNet>> {
+fn read_part(spec: &ListSpec, body: &[u8], key: Option<&str>) -> Result<Contents> {
     let key = key.filter(|key| !key.is_empty());
     let source = Source { key, is_blocklist: spec.role == Role::Block };
-    Ok(read_source(body, &spec.format, source)?.prefixes)
+    read_source(body, &spec.format, source)
 }
 
 fn accepted(
@@ -122,11 +150,15 @@ fn accepted(
 /// `force` accepts a copy that has lost most of its entries.
 pub async fn fetch(list: &List, force: bool) -> List {
     let spec = &list.spec;
+    let local = || read_local_again(list, force);
     if !spec.is_remote() {
-        return list.after(block_in_place(|| accepted(spec, local_prefixes(spec)?, None)));
+        return list.after(block_in_place(|| accepted(spec, local()?.prefixes, None)));
     }
-    match block_in_place(|| with_local_part(list.clone())) {
-        Ok(list) => list.after(download(&list, force).await),
+    match block_in_place(|| local_part(spec, local()?.prefixes)) {
+        Ok(local_part) => {
+            let list = List { local_part, ..list.clone() };
+            list.after(download(&list, force).await)
+        }
         Err(error) => list.after(Err(error)),
     }
 }
@@ -158,8 +190,8 @@ async fn download(list: &List, force: bool) -> Result<Snapshot> {
         let key = url.fragment().map(|key| percent_decode_str(key).decode_utf8_lossy());
         let part =
             block_in_place(|| read_part(spec, &body, key.as_deref())).with_context(source)?;
-        anyhow::ensure!(!part.is_empty(), "{location}: it holds no addresses or prefixes");
-        prefixes.extend(part);
+        anyhow::ensure!(!part.prefixes.is_empty(), "{location}: it holds no addresses or prefixes");
+        prefixes.extend(part.prefixes);
         downloaded = Some(validators);
     }
     let snapshot = block_in_place(|| accepted(spec, prefixes, downloaded))?;

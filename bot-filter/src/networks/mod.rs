@@ -3,7 +3,6 @@
 mod cache;
 
 use std::{
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -18,12 +17,14 @@ use url::Url;
 
 use crate::{
     formats::networks::read,
-    lists::download,
+    lists::{
+        download,
+        half_written::{self, Version},
+    },
     policy::{
         list::{Location, Validators},
         networks::{Networks, Table},
     },
-    system::stalls,
 };
 
 pub const DEFAULT_SOURCE: &str = "https://iptoasn.com/data/ip2asn-combined.tsv.gz";
@@ -38,8 +39,7 @@ struct Stamp {
     fetched_at: Option<Timestamp>,
     #[serde(flatten)]
     validators: Validators,
-    /// A local file's inode, size and time of change.
-    file: Option<(u64, u64, i64, i64)>,
+    file: Option<Version>,
 }
 
 #[derive(Clone, Debug)]
@@ -74,7 +74,14 @@ impl Source {
         let mut source = Self { location: location.clone(), cache, copy, error: None };
         if let Location::File(path) = location {
             let copy = source.read_file(path).with_context(|| format!("--networks {location}"))?;
-            source.copy = Some(copy);
+            // With the cached copy in force, `lists update networks --force` can still be run.
+            match source.keep_if_whole(path, copy, false) {
+                Ok(copy) => source.copy = Some(copy),
+                Err(error) => {
+                    warn!("--networks {location}: {error:#}");
+                    source.error = Some(format!("{error:#}"));
+                }
+            }
         }
         Ok(source)
     }
@@ -108,7 +115,9 @@ impl Source {
     pub async fn fetch(&self, force: bool) -> Self {
         let fetched = match &self.location {
             Location::Url(url) => self.download(url, force).await,
-            Location::File(path) => block_in_place(|| self.read_file(path)),
+            Location::File(path) => {
+                block_in_place(|| self.keep_if_whole(path, self.read_file(path)?, force))
+            }
             _ => return self.clone(),
         };
         match fetched {
@@ -118,17 +127,30 @@ impl Source {
     }
 
     fn read_file(&self, path: &Path) -> Result<Snapshot> {
-        let about = stalls::metadata(path)?;
-        let file = Some((about.ino(), about.size(), about.ctime(), about.ctime_nsec()));
+        let file = Some(half_written::version(path)?);
         if let Some(copy) = self.copy.as_ref().filter(|copy| copy.stamp.file == file) {
             return Ok(copy.clone());
         }
-        let table = Arc::new(read(&download::list_file(path)?, false)?);
-        let copy = Snapshot { table, stamp: Stamp { file, ..Stamp::default() } };
-        if about.size() >= MIN_CACHED_FILE_BYTES {
-            self.save(&copy);
+        let table = Arc::new(read(&download::list_file(path)?)?);
+        Ok(Snapshot { table, stamp: Stamp { file, ..Stamp::default() } })
+    }
+
+    /// Refuses a copy of a file that may be half written, and caches any other.
+    fn keep_if_whole(&self, path: &Path, new: Snapshot, force: bool) -> Result<Snapshot> {
+        match &self.copy {
+            Some(old) if old.stamp.file == new.stamp.file => return Ok(new),
+            Some(old) if new.table.ranges() < old.table.ranges() && !force => {
+                old.table.check_shrinkage(&new.table)?;
+                half_written::check_at_rest(&new.stamp.file, || half_written::version(path).ok())?;
+            }
+            _ => {}
         }
-        Ok(copy)
+        // An older copy that stayed in the cache would hold this one back at the next start.
+        let is_large = new.stamp.file.is_some_and(|(_, size, ..)| size >= MIN_CACHED_FILE_BYTES);
+        if is_large || self.cache.exists() {
+            self.save(&new);
+        }
+        Ok(new)
     }
 
     async fn download(&self, url: &Url, force: bool) -> Result<Snapshot> {
@@ -138,7 +160,7 @@ impl Source {
             (None, Some(old)) => (old.table.clone(), known),
             (None, None) => bail!("the server answered 304 to a plain request"),
             (Some((body, validators)), _) => {
-                let table = block_in_place(|| read(&body, true))?;
+                let table = block_in_place(|| read(&body))?;
                 if let Some(old) = old {
                     old.table.check_shrinkage(&table)?;
                 }

@@ -20,7 +20,10 @@ fn check_names_the_network_however_the_table_was_saved() {
     let heading = "range_start\trange_end\tAS_number\tcountry_code\tAS_description";
     for table in [
         NETWORKS.into(),
-        format!("\u{feff}{heading}\r\n# note\r\n\r\n{}", reversed.join("\r\n").replace("NL", "nl")),
+        format!(
+            "\u{feff}{heading}\r\n# note\r\n\r\n{}\r\n",
+            reversed.join("\r\n").replace("NL", "nl")
+        ),
     ] {
         sandbox.write("networks.tsv", table);
         let network = |address| network_of(&sandbox, address, "--networks networks.tsv");
