@@ -51,6 +51,15 @@ pub struct Contents {
     pub ends_in_mid_line: bool,
 }
 
+impl Contents {
+    /// Adds another part of the same list, which is as old as its oldest part.
+    pub fn add(&mut self, part: Self) {
+        self.prefixes.extend(part.prefixes);
+        self.ends_in_mid_line |= part.ends_in_mid_line;
+        self.created_at = self.created_at.into_iter().chain(part.created_at).min();
+    }
+}
+
 pub fn read(body: &[u8], format: &Format) -> Result<Vec<IpNet>> {
     Ok(read_source(body, format, Source::default())?.prefixes)
 }

@@ -33,7 +33,7 @@ pub fn open_all(specs: &[Arc<ListSpec>], cache: &Cache) -> Result<Vec<List>> {
 
 pub fn open(spec: &Arc<ListSpec>, cache: &Cache) -> Result<List> {
     if !spec.is_remote() {
-        let snapshot = read_local(spec).and_then(|local| accepted(spec, local.prefixes, None));
+        let snapshot = read_local(spec).and_then(|local| accepted(spec, local, None));
         let snapshot = snapshot.with_context(|| format!("list {}", spec.name))?;
         return Ok(List::new(spec.clone(), Some(snapshot)));
     }
@@ -70,7 +70,7 @@ fn built_in(name: &str) -> Option<Snapshot> {
     Some(Snapshot::local(Arc::new(prefixes.into_iter().collect()), Origin::BuiltIn))
 }
 
-/// All that a list's own prefixes and files hold. It is as old as its oldest file.
+/// All that a list's own prefixes and files hold.
 fn read_local(spec: &ListSpec) -> Result<Contents> {
     let mut all = Contents::default();
     for location in &spec.locations {
@@ -80,10 +80,7 @@ fn read_local(spec: &ListSpec) -> Result<Contents> {
             Location::File(path) => {
                 let (file, key) = file_and_key(path);
                 let part = download::list_file(file).and_then(|body| read_part(spec, &body, key));
-                let part = part.with_context(|| location.to_string())?;
-                all.prefixes.extend(part.prefixes);
-                all.ends_in_mid_line |= part.ends_in_mid_line;
-                all.created_at = all.created_at.into_iter().chain(part.created_at).min();
+                all.add(part.with_context(|| location.to_string())?);
             }
         }
     }
@@ -130,16 +127,16 @@ fn read_part(spec: &ListSpec, body: &[u8], key: Option<&str>) -> Result<Contents
 
 fn accepted(
     spec: &ListSpec,
-    prefixes: Vec<IpNet>,
+    contents: Contents,
     download: Option<Validators>,
 ) -> Result<Snapshot> {
-    let prefixes: PrefixSet = prefixes.into_iter().collect();
+    let prefixes: PrefixSet = contents.prefixes.into_iter().collect();
     spec.accept(&prefixes)?;
     let fetched = download.is_some().then(clock::now);
     Ok(Snapshot {
         prefixes: Arc::new(prefixes),
         origin: if download.is_some() { Origin::Download } else { Origin::File },
-        created_at: None,
+        created_at: contents.created_at,
         fetched_at: fetched.map(|now| now.wall),
         fetched_uptime: fetched.map(|now| now.uptime),
         validators: download.unwrap_or_default(),
@@ -152,7 +149,7 @@ pub async fn fetch(list: &List, force: bool) -> List {
     let spec = &list.spec;
     let local = || read_local_again(list, force);
     if !spec.is_remote() {
-        return list.after(block_in_place(|| accepted(spec, local()?.prefixes, None)));
+        return list.after(block_in_place(|| accepted(spec, local()?, None)));
     }
     match block_in_place(|| local_part(spec, local()?.prefixes)) {
         Ok(local_part) => {
@@ -170,7 +167,7 @@ async fn download(list: &List, force: bool) -> Result<Snapshot> {
         .filter(|snapshot| snapshot.fetched_at.is_some() && spec.locations.len() == 1 && !force);
     let known = current.map(|snapshot| snapshot.validators.clone()).unwrap_or_default();
 
-    let mut prefixes = Vec::new();
+    let mut all = Contents::default();
     let mut downloaded = None;
     for location in &spec.locations {
         let Location::Url(url) = location else {
@@ -191,10 +188,10 @@ async fn download(list: &List, force: bool) -> Result<Snapshot> {
         let part =
             block_in_place(|| read_part(spec, &body, key.as_deref())).with_context(source)?;
         anyhow::ensure!(!part.prefixes.is_empty(), "{location}: it holds no addresses or prefixes");
-        prefixes.extend(part.prefixes);
+        all.add(part);
         downloaded = Some(validators);
     }
-    let snapshot = block_in_place(|| accepted(spec, prefixes, downloaded))?;
+    let snapshot = block_in_place(|| accepted(spec, all, downloaded))?;
     if !force {
         list.check_shrinkage(&snapshot.prefixes)?;
     }
