@@ -11,4 +11,5 @@ mod report;
 mod robots;
 mod scan;
 mod signatures;
+mod spared;
 mod user_agents;
