@@ -3,7 +3,7 @@
 use bot_filter_common::bans::{BanKey, HOSTS, RANGES, SUBNETS, TICK_SHIFT};
 
 use crate::{
-    classify::{Family, key, may_hold},
+    family::{Family, key, may_hold},
     maps::{BAN_FRONT, in_register, loaded, now_ns, now_ticks},
 };
 

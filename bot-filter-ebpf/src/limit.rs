@@ -1,7 +1,7 @@
 //! Caps each source's rate of new connections, by the generic cell rate algorithm.
 
 use crate::{
-    classify::Family,
+    family::Family,
     hook::Hook,
     maps::{LIMITS, now_ns, setting},
     parse::Packet,

@@ -10,6 +10,7 @@
 
 mod bans;
 mod classify;
+mod family;
 mod hook;
 mod limit;
 mod maps;
@@ -21,18 +22,16 @@ use aya_ebpf::{
     macros::{classifier, xdp},
     programs::{TcContext, XdpContext},
 };
+use bans::Banned;
 use bot_filter_common::{
     counters::{Action, Source},
     strides::ASK_THE_TRIE,
 };
-
-use crate::{
-    bans::Banned,
-    classify::{Class, Family},
-    hook::Hook,
-    maps::setting,
-    parse::{Packet, Visitor},
-};
+use classify::Class;
+use family::Family;
+use hook::Hook;
+use maps::setting;
+use parse::{Fate, Packet, Visitor};
 
 #[xdp(frags)]
 pub fn bot_filter_xdp(context: XdpContext) -> u32 {
@@ -55,12 +54,6 @@ pub fn bot_filter_tc(context: TcContext) -> i32 {
 pub fn bot_filter_tag(context: TcContext) -> i32 {
     parse::visit::<_, Tagger>(context.skb.skb);
     TC_ACT_UNSPEC
-}
-
-#[repr(u32)]
-enum Fate {
-    Drop = 1,
-    Pass = 2,
 }
 
 struct Filter;

@@ -3,15 +3,15 @@
 //! Plain TCP and UDP headers in the first buffer are read in place. The full parser, which copies
 //! each header out, takes everything else.
 
+use core::hint::cold_path;
+
 use bot_filter_common::{
     address::{V4, V6},
     front::{TCP, UDP},
 };
-use core::hint::cold_path;
 
 use crate::{
-    Fate,
-    classify::Family,
+    family::Family,
     hook::{Hook, Plain},
     maps::{FRONT, loaded},
 };
@@ -245,4 +245,10 @@ fn transport<H: Hook, V: Visitor, A: Family>(
         ),
         Some(_) => Fate::Pass,
     }
+}
+
+#[repr(u32)]
+pub enum Fate {
+    Drop = 1,
+    Pass = 2,
 }

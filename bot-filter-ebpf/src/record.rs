@@ -8,7 +8,7 @@ use aya_log_ebpf::{
 use bot_filter_common::counters::{Action, Source};
 
 use crate::{
-    classify::Family,
+    family::Family,
     maps::{COUNTERS, NEXT_LOG, now_ns},
 };
 

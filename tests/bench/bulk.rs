@@ -8,7 +8,7 @@ use lab::{
     http::MAX_WAIT,
 };
 
-use super::at_most;
+use crate::results::{at_most, print};
 
 fn measure(lab: &Lab, daemon: &Process, case: &str, command: &str, input: &[u8]) -> [String; 7] {
     let (mut command, started, cpu_before) =
@@ -58,7 +58,7 @@ pub fn run(lab: &Lab) {
     ] {
         rows.push(measure(lab, &daemon, case, command, input));
     }
-    super::print(
+    print(
         "Large commands",
         ["Case", "Seconds", "CPU (s)", "Resident (MB)", "Peak (MB)", "Longest wait (ms)", "Target"],
         rows,

@@ -8,7 +8,7 @@ use lab::{
     frames::Frame,
 };
 
-use super::{at_most, typical};
+use crate::results::{at_most, print, typical};
 
 pub fn run(lab: &Lab) {
     let _redis = redis(lab, "");
@@ -36,7 +36,7 @@ pub fn run(lab: &Lab) {
         ["1".into(), format!("{one:.2}"), at_most(one, 1.0)],
         ["100,000".into(), format!("{many:.2}"), String::new()],
     ];
-    super::print(
+    print(
         "Seconds from the ban command to three hosts' kernels",
         ["Bans", "Seconds", "Target"],
         rows,

@@ -6,7 +6,10 @@ use lab::{
     sh,
 };
 
-use super::{requests::wrk, typical};
+use crate::{
+    requests::wrk,
+    results::{print, typical},
+};
 
 pub fn run(lab: &Lab) {
     let _backend = backend(lab);
@@ -46,7 +49,7 @@ pub fn run(lab: &Lab) {
     let rows = cases.iter().zip(rates).map(|((name, ..), rate)| {
         [(*name).into(), format!("{rate:.0}"), format!("{:.2}", rate / rates[0])]
     });
-    super::print(
+    print(
         "Visitors' requests a second through nginx",
         ["Case", "Rate", "Share of the quiet rate"],
         rows,

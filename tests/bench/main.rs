@@ -7,6 +7,7 @@ mod nftables;
 mod options;
 mod packets;
 mod requests;
+mod results;
 mod rig;
 mod rules;
 mod samples;
@@ -20,7 +21,6 @@ use std::path::Path;
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
-use comfy_table::{Table, presets};
 use options::{Options, Part};
 
 fn main() -> Result<()> {
@@ -55,30 +55,4 @@ fn measure(part: Part, lists: &samples::Lists, options: &Options) -> Result<()> 
         Part::Tables => scan::tables(lab),
     }
     Ok(())
-}
-
-fn print<const N: usize>(
-    title: &str,
-    headings: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
-) {
-    let mut table = Table::new();
-    table.load_style(presets::ASCII_MARKDOWN).set_header(headings).add_rows(rows);
-    println!("\n{title}\n\n{table}");
-}
-
-/// The mean of the middle half, which a disturbed round does not move.
-#[expect(clippy::cast_precision_loss, reason = "a few rounds")]
-fn typical(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    let middle = &values[values.len() / 4..values.len() - values.len() / 4];
-    middle.iter().sum::<f64>() / middle.len() as f64
-}
-
-fn at_most(value: f64, target: f64) -> String {
-    format!("≤ {target:.2} {}", if value <= target { "met" } else { "MISSED" })
-}
-
-fn at_least(value: f64, target: f64) -> String {
-    format!("≥ {target:.2} {}", if value >= target { "met" } else { "MISSED" })
 }

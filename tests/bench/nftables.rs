@@ -16,13 +16,12 @@ use lab::{
     sh,
 };
 
-use super::{
-    at_most,
+use crate::{
     packets::ban,
     requests::wrk,
+    results::{at_most, print, typical},
     rig::{Rig, bench_object},
     samples::Family,
-    typical,
 };
 
 const BANS: usize = 16_384;
@@ -133,7 +132,7 @@ fn receive_path(lab: &Lab, flood: &mut Flood) -> Result<()> {
         }
     }
     let [own, peer] = costs.map(typical);
-    super::print(
+    print(
         "Nanoseconds for a banned packet through the receive path, above a hook that drops everything",
         ["bot-filter in tc mode", "nftables at input", "Ratio", "Target"],
         [[
@@ -169,7 +168,7 @@ fn visitors(lab: &Lab, flood: &mut Flood) -> Result<()> {
             [0, 1].map(|figure| typical(rounds.iter().map(|round| round[figure]).collect()));
         [(*name).into(), format!("{sent:.0}"), format!("{rate:.0}"), format!("{:.2}", rate / quiet)]
     });
-    super::print(
+    print(
         "Visitors' requests a second through nginx, during a SYN flood from banned addresses",
         ["Filter", "SYNs a second", "Rate", "Share of the quiet rate"],
         rows,

@@ -5,8 +5,8 @@ use std::net::IpAddr;
 use anyhow::Result;
 use lab::Lab;
 
-use super::{
-    at_most,
+use crate::{
+    results::{at_most, print},
     rig::{Rig, Subject},
     samples::{Family, Lists},
 };
@@ -79,7 +79,7 @@ impl<'a> Sheet<'a> {
             "XDP's ratio",
             "Target",
         ];
-        super::print("Nanoseconds a packet above an empty program", headings, self.rows);
+        print("Nanoseconds a packet above an empty program", headings, self.rows);
     }
 }
 

@@ -11,7 +11,7 @@ use lab::{
     proxy::{Proxy, backend},
 };
 
-use super::{at_least, at_most, typical};
+use crate::results::{at_least, at_most, print, typical};
 
 const ROUNDS: usize = 11;
 /// After 11 rounds a ratio is still uncertain by about 0.05, which is too much to judge a target by.
@@ -87,7 +87,7 @@ pub fn run(lab: &Lab) {
             || ["ping", "check"].map(rate),
         ));
     }
-    super::print("Requests a second", ["Case", "Without", "With", "Ratio", "Target"], rows);
+    print("Requests a second", ["Case", "Without", "With", "Ratio", "Target"], rows);
 
     let _site = Site::open(443);
     let impostor = |host| {
@@ -95,7 +95,7 @@ pub fn run(lab: &Lab) {
         time_to_drop(lab, &source, || drop(check(&source, GOOGLEBOT, &[])))
     };
     let delay = typical((1..=40).map(impostor).collect());
-    super::print(
+    print(
         "From the deciding request to the first dropped packet",
         ["Milliseconds", "Target"],
         [[format!("{delay:.2}"), at_most(delay, 10.0)]],

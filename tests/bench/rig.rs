@@ -11,7 +11,7 @@ use aya::{
 use ipnet::IpNet;
 use lab::{Lab, frames::Frame};
 
-use super::typical;
+use crate::results::typical;
 
 pub const SAMPLES: u32 = 1 << 20;
 const SAMPLES_PER_PAGE: usize = 1024;

@@ -1,26 +1,20 @@
 //! Rules by each of their three ways: at `/check`, from a followed log, and in a replay.
 
-use std::{
-    fs::{self, File},
-    io::Write,
-    net::Ipv4Addr,
-    time::Instant,
-};
+use std::{fs, fs::File, io::Write, net::Ipv4Addr, time::Instant};
 
 use lab::{
     BROWSER, Lab, Process, Site, eventually,
     http::CHECKS,
     proxy::{Proxy, backend},
-    sh,
-    traffic::{self, Hit},
+    sh, traffic,
+    traffic::Hit,
 };
 
-use super::{
-    at_least, at_most,
+use crate::{
     requests::{compare, time_to_drop, wrk},
+    results::{at_least, at_most, print, typical},
     samples::Lists,
     scan::{race, with_peak, write_inputs},
-    typical,
 };
 
 const LOGIN_RULE: &str =
@@ -31,7 +25,7 @@ pub fn run(lab: &Lab, lists: &Lists) {
     at_check(lab);
     let mut rows = following(lab);
     rows.extend(replaying(lab, lists));
-    super::print("Following and replaying", ["Case", "Figure", "Beside it", "Target"], rows);
+    print("Following and replaying", ["Case", "Figure", "Beside it", "Target"], rows);
 }
 
 fn at_check(lab: &Lab) {
@@ -67,7 +61,7 @@ fn at_check(lab: &Lab) {
     };
     let case = "Visitors through nginx, with three recipes' paths";
     rows.push(compare(case.into(), Some(0.9), || [None, Some("--direct")].map(rate)));
-    super::print("Requests a second", ["Case", "Without", "With", "Ratio", "Target"], rows);
+    print("Requests a second", ["Case", "Without", "With", "Ratio", "Target"], rows);
 }
 
 fn cpu_seconds(process: &Process) -> f64 {

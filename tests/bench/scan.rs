@@ -1,19 +1,19 @@
 //! `scan` beside grep and GoAccess on the same log, and its tables beside exact counts.
 
 use std::{
-    fs::{self, File},
+    fs,
+    fs::File,
     io::{BufWriter, Write},
     process::{Command, Stdio},
     time::{Duration, Instant},
 };
 
-use lab::{
-    GOOGLEBOT, Lab, Outcome,
-    counts::ExactCounts,
-    traffic::{self, Hit},
-};
+use lab::{GOOGLEBOT, Lab, Outcome, counts::ExactCounts, traffic, traffic::Hit};
 
-use super::{at_least, at_most, samples::Lists, typical};
+use crate::{
+    results::{at_least, at_most, print, typical},
+    samples::Lists,
+};
 
 const SCAN: &str = "scan --no-dns --offline --json --networks networks";
 
@@ -81,7 +81,7 @@ pub fn run(lab: &Lab, lists: &Lists) {
         let [own, peer, shown] = [own, peer, ratio].map(|figure| format!("{figure:.2}"));
         [title.into(), own, peer, shown, at_most(ratio, 3.0), format!("{peak:.0}")]
     };
-    super::print(
+    print(
         "Seconds to read a log, with the table of networks loaded",
         ["Log", "scan", "grep -ci", "Ratio", "Target", "MB at ten times the size"],
         [("combined", "2 million combined lines"), ("caddy", "1 million lines of Caddy's JSON")]
@@ -97,7 +97,7 @@ fn beside_goaccess(lab: &Lab) {
     let options = "log --log-format=COMBINED --no-progress -o report.json";
     let peer = seconds(lab.program("goaccess").args(options.split(' ')));
     let ratio = peer / own;
-    super::print(
+    print(
         "Seconds to read a million combined lines",
         ["scan", "GoAccess", "Times as fast", "Target"],
         [[format!("{own:.2}"), format!("{peer:.2}"), format!("{ratio:.1}"), at_least(ratio, 10.0)]],
@@ -117,7 +117,7 @@ fn table_of_networks(lab: &Lab) {
         with_peak(lab, &arguments, ask).1
     };
     let (milliseconds, megabytes) = ((with - without) * 1000.0, peak("networks") - peak("none"));
-    super::print(
+    print(
         "What a cached table of networks adds to `check`",
         ["Milliseconds", "Target", "MB", "Target"],
         [[
@@ -161,7 +161,7 @@ pub fn tables(lab: &Lab) {
             extent["max_undercount"].to_string(),
         ]
     };
-    super::print(
+    print(
         &format!(
             "Tables of ten million lines; totals exact, peak {peak:.0} MB, {}",
             at_most(peak, 150.0)

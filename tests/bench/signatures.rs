@@ -9,7 +9,10 @@ use lab::{
     signer::{CATALOG_ENTRY, Draft, Signed},
 };
 
-use super::{at_most, requests::wrk};
+use crate::{
+    requests::wrk,
+    results::{at_most, print},
+};
 
 const HOST: &str = "X-Forwarded-Host: example.com";
 
@@ -48,7 +51,7 @@ pub fn run(lab: &Lab) {
             at_most(wait, limit),
         ]
     };
-    super::print(
+    print(
         "A flood of bad signatures",
         [
             "Signatures",

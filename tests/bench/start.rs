@@ -9,9 +9,9 @@ use std::{
 
 use lab::{Lab, ListServer, Process, Reply, Site, http::check};
 
-use super::{
+use crate::{
+    results::{print, typical},
     samples::{Family, Lists, lines},
-    typical,
 };
 
 fn milliseconds(work: impl FnOnce()) -> f64 {
@@ -106,5 +106,5 @@ pub fn run(lab: &Lab, lists: &Lists) {
         "Swap it (ms)",
         "Longest wait (ms)",
     ];
-    super::print("The daemon with Google's list and a blocklist", headings, rows);
+    print("The daemon with Google's list and a blocklist", headings, rows);
 }

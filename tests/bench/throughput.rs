@@ -10,7 +10,10 @@ use anyhow::{Context, Result};
 use aya::programs::{Program, SchedClassifier, TcAttachType, XdpMode};
 use lab::Lab;
 
-use super::{at_least, rig, typical};
+use crate::{
+    results::{at_least, print, typical},
+    rig,
+};
 
 const ROUNDS: usize = 16;
 const ROUND_DURATION: Duration = Duration::from_millis(400);
@@ -89,6 +92,6 @@ pub fn run(lab: &Lab) -> Result<()> {
         "Tagging / empty",
         "Target",
     ];
-    super::print("Gbit/s of one TCP stream over veth", headings, rows);
+    print("Gbit/s of one TCP stream over veth", headings, rows);
     Ok(())
 }

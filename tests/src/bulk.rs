@@ -9,7 +9,7 @@ use std::{
 };
 
 use crate::{
-    BROWSER, GOOGLEBOT,
+    fixtures::{BROWSER, GOOGLEBOT},
     http::{CHECKS, check},
 };
 

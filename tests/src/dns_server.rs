@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use crate::{Lab, Process};
+use crate::{network::Lab, process::Process};
 
 /// The address that `resolv.conf` names in a lab.
 const RELAY: &str = "127.0.0.1:53";

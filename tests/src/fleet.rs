@@ -1,13 +1,20 @@
 //! Debian's Redis, and hosts that each reach it from a namespace of their own.
 
 use std::{
-    io::{self, Read, Write},
+    io,
+    io::{Read, Write},
     net::{Shutdown, TcpListener, TcpStream},
     ops::Deref,
     time::Duration,
 };
 
-use crate::{Lab, Namespace, Process, Sandbox, eventually, sh, site::Listener};
+use crate::{
+    network::{Lab, Namespace, sh},
+    process::Process,
+    sandbox::Sandbox,
+    site::Listener,
+    wait::eventually,
+};
 
 pub const PASSWORD: &str = "s3cret/@%41";
 

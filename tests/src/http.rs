@@ -6,6 +6,8 @@ use std::{
     time::Duration,
 };
 
+use crate::{network::Lab, process::Process};
+
 /// Where the tests' daemons listen.
 pub const CHECKS: &str = "127.0.0.1:9811";
 /// The manual promises an answer from `/check` within this time.
@@ -74,7 +76,7 @@ pub fn check(forwarded_for: &str, agent: &str, more: &[&str]) -> Response {
     )
 }
 
-impl crate::Lab {
+impl Lab {
     /// A request to port 80 from outside.
     pub fn get(&self, source: &str, target: &str, agent: &str, more: &[&str]) -> Response {
         request(
@@ -86,7 +88,7 @@ impl crate::Lab {
 
     /// Starts the daemon with its listener, and with downloads off.
     #[track_caller]
-    pub fn listen(&self, arguments: &str) -> crate::Process {
+    pub fn listen(&self, arguments: &str) -> Process {
         self.run(&format!("--listen {CHECKS} --offline {arguments}"))
     }
 }

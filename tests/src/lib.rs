@@ -6,6 +6,7 @@ pub mod application;
 pub mod bulk;
 pub mod counts;
 pub mod dns_server;
+mod fixtures;
 pub mod fleet;
 pub mod frames;
 pub mod http;
@@ -18,66 +19,16 @@ mod sandbox;
 pub mod signer;
 mod site;
 pub mod traffic;
+mod wait;
 
-use std::{
-    path::PathBuf,
-    time::{Duration, Instant},
+pub use fixtures::{
+    BROWSER, BUILT_IN_LIST, GOOGLE_RANGES, GOOGLEBOT, UNVERIFIED_MARK, VERIFIED_MARK, binary,
+    corpus, corpus_files, xdp_filter,
 };
-
 pub use list_server::{ListServer, Reply, google_format};
 pub use network::{Lab, Namespace, server_for, sh};
 pub use probe::{Probe, program};
 pub use process::Process;
 pub use sandbox::{Outcome, Sandbox, packets};
 pub use site::{Site, Traffic};
-
-pub const GOOGLEBOT: &str =
-    "Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.html)";
-pub const BROWSER: &str = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0";
-/// The fixture for Google's common list.
-pub const GOOGLE_RANGES: &str = "192.0.2.0/27\n2001:db8:10::/64\n";
-pub const BUILT_IN_LIST: &str = include_str!("../../bot-filter-policy/data/google-common.txt");
-pub const UNVERIFIED_MARK: u32 = 0x1000_0000;
-pub const VERIFIED_MARK: u32 = 0x2000_0000;
-
-pub fn binary() -> PathBuf {
-    std::env::var_os("LAB_BINARY").map_or_else(
-        || std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("bot-filter"),
-        PathBuf::from,
-    )
-}
-
-pub fn corpus(path: &str) -> PathBuf {
-    PathBuf::from(std::env::var_os("LAB_CORPUS").expect("run `cargo xtask test --corpus DIR`"))
-        .join(path)
-}
-
-/// The files of a corpus folder and its subfolders; never none.
-pub fn corpus_files(folder: &str) -> Vec<PathBuf> {
-    let mut files = Vec::new();
-    let mut pending = vec![corpus(folder)];
-    while let Some(path) = pending.pop() {
-        match path.read_dir() {
-            Ok(entries) => pending.extend(entries.map(|entry| entry.unwrap().path())),
-            Err(_) => files.push(path),
-        }
-    }
-    assert!(files.iter().any(|file| file.exists()), "the corpus has no {folder}");
-    files.sort();
-    files
-}
-
-/// The deadline is only there to end a test that has failed.
-#[track_caller]
-pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(90);
-    while !holds() {
-        assert!(Instant::now() < deadline, "never happened: {what}");
-        std::thread::sleep(Duration::from_millis(10));
-    }
-}
-
-/// The object that Debian's `xdp-filter load -f ipv4,ipv6` attaches.
-pub fn xdp_filter() -> PathBuf {
-    format!("/usr/lib/{}-linux-gnu/bpf/xdpfilt_alw_ip.o", std::env::consts::ARCH).into()
-}
+pub use wait::eventually;

@@ -1,8 +1,10 @@
 //! Two network namespaces with no uplink, joined by a veth pair: the server's `web0` and everyone else's `peer0`.
 
 use std::{
-    fs::{self, File},
-    io::{self, Read},
+    fs,
+    fs::File,
+    io,
+    io::Read,
     net::{IpAddr, SocketAddr, TcpStream, UdpSocket},
     ops::Deref,
     os::fd::AsRawFd,
@@ -16,7 +18,10 @@ use nix::{
 };
 use socket2::{Domain, Socket, Type};
 
-use crate::{Outcome, Sandbox};
+use crate::{
+    process::Process,
+    sandbox::{Outcome, Sandbox},
+};
 
 /// Long enough for a busy machine. Only a failing test waits this long.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(20);
@@ -171,7 +176,7 @@ impl Lab {
 
     /// Starts the daemon on `web0`, with downloads off.
     #[track_caller]
-    pub fn filter(&self, arguments: &str) -> crate::Process {
+    pub fn filter(&self, arguments: &str) -> Process {
         self.run(&format!("--iface web0 --offline {arguments}"))
     }
 }

@@ -2,7 +2,7 @@
 
 use aya::programs::{ProgramInfo, SchedClassifier, TestRun, TestRunOptions, Xdp, loaded_programs};
 
-use crate::Sandbox;
+use crate::sandbox::Sandbox;
 
 const XDP_DROP: u32 = 1;
 const XDP_PASS: u32 = 2;

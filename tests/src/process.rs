@@ -1,7 +1,8 @@
 //! A background process that ends with its handle.
 
 use std::{
-    fs::{self, File},
+    fs,
+    fs::File,
     path::PathBuf,
     process::{Child, Command, Stdio},
     time::{Duration, Instant},
@@ -12,6 +13,8 @@ use nix::{
     time::clock_getcpuclockid,
     unistd::Pid,
 };
+
+use crate::wait::eventually;
 
 pub struct Process {
     child: Child,
@@ -33,7 +36,7 @@ impl Process {
 
     #[track_caller]
     pub fn wait_until(&mut self, what: &str, mut holds: impl FnMut(&Self) -> bool) {
-        crate::eventually(what, || {
+        eventually(what, || {
             assert!(
                 self.child.try_wait().unwrap().is_none(),
                 "it ended before {what}:\n{}",
@@ -52,7 +55,7 @@ impl Process {
     pub fn signal(&self, signal: Signal) {
         kill(Pid::from_raw(self.child.id().cast_signed()), signal).unwrap();
         if signal == Signal::SIGSTOP {
-            crate::eventually("the process stops", || self.is_stopped());
+            eventually("the process stops", || self.is_stopped());
         }
     }
 

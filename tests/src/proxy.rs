@@ -2,7 +2,10 @@
 
 use std::{collections::HashMap, net::TcpStream, os::unix::process::CommandExt};
 
-use crate::{Lab, Process};
+use crate::{
+    network::{Lab, sh},
+    process::Process,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Proxy {
@@ -36,7 +39,7 @@ pub fn nginx(lab: &Lab, name: &str, main: &str, http: &str, port: u16) -> Proces
 
 /// Gives this test its own copy of the installed `/etc/nginx`, in the folder `nginx`, with no sites.
 pub fn copy_stock_nginx(lab: &Lab) {
-    crate::sh(&format!(
+    sh(&format!(
         "cp -a /etc/nginx {copy}; mount --bind {copy} /etc/nginx
         rm -f /etc/nginx/sites-enabled/* /etc/nginx/conf.d/*
         for folder in /run /var/log/nginx /var/lib/nginx; do mount -t tmpfs -o mode=755 none $folder; done",
@@ -77,7 +80,7 @@ pub fn php(lab: &Lab) -> Process {
     let pool = "[global]\nerror_log = /dev/stderr\n\
                 [site]\nuser = www-data\nlisten = 127.0.0.1:9000\npm = static\npm.max_children = 1\n";
     // Debian puts the version in the program's name.
-    let program = crate::sh("ls /usr/sbin/php-fpm* | tail -n 1");
+    let program = sh("ls /usr/sbin/php-fpm* | tail -n 1");
     let mut command = lab.program(program.trim());
     command.args(["--nodaemonize", "-n", "--fpm-config"]).arg(lab.write("php-fpm.conf", pool));
     serving(lab.spawn(&mut command), 9000)

@@ -11,7 +11,10 @@ use std::{
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::Process;
+use crate::{
+    fixtures::{GOOGLE_RANGES, binary},
+    process::Process,
+};
 
 pub struct Sandbox(TempDir);
 
@@ -63,7 +66,7 @@ impl Default for Sandbox {
         let sandbox = Self(tempfile::Builder::new().prefix("bot-filter-").tempdir().unwrap());
         // Web servers read it after they give up root.
         fs::set_permissions(sandbox.0.path(), PermissionsExt::from_mode(0o755)).unwrap();
-        sandbox.write("google.txt", crate::GOOGLE_RANGES);
+        sandbox.write("google.txt", GOOGLE_RANGES);
         sandbox.configure("");
         sandbox
     }
@@ -112,7 +115,7 @@ impl Sandbox {
 
     /// Arguments are split at spaces, except between single quotes.
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = self.program(crate::binary());
+        let mut command = self.program(binary());
         for (index, part) in arguments.split('\'').enumerate() {
             if index % 2 == 1 {
                 command.arg(part);

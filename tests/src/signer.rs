@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::{BROWSER, Outcome};
+use crate::{fixtures::BROWSER, sandbox::Outcome};
 
 /// A catalog entry for the agent that signs here. Its `key-directory` is still to be added.
 pub const CATALOG_ENTRY: &str = "[catalog.crawlers.ExampleAgent]\ncategory = 'user-fetch'\n\

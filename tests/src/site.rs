@@ -10,7 +10,7 @@ use std::{
 
 use socket2::SockRef;
 
-use crate::Lab;
+use crate::network::{Lab, server_for};
 
 /// Serves each connection on its own thread, until it is dropped.
 pub(crate) struct Listener(pub TcpListener);
@@ -78,7 +78,7 @@ impl Traffic<'_> {
         let [permitted, refused] = [self.permitted, self.refused].map(|source| {
             let source = source.parse().unwrap();
             let socket = UdpSocket::from(self.lab.socket((source, 0).into(), socket2::Type::DGRAM));
-            socket.connect((crate::server_for(source), 443)).unwrap();
+            socket.connect((server_for(source), 443)).unwrap();
             socket
         });
         let done = AtomicBool::new(false);

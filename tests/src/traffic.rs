@@ -4,7 +4,7 @@ use std::{fmt::Write, net::Ipv4Addr};
 
 use fastrand::Rng;
 
-use crate::{BROWSER, GOOGLEBOT};
+use crate::fixtures::{BROWSER, GOOGLEBOT};
 
 /// The documentation ranges, with made-up owners apart from the AS numbers that the catalog knows.
 pub const NETWORKS: &str = "\

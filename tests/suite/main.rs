@@ -10,6 +10,7 @@ mod dns;
 mod faults;
 mod fleet;
 mod follow;
+mod imports;
 mod interfaces;
 mod lifetime;
 mod limit;

@@ -3,18 +3,21 @@
 mod arm64;
 #[path = "../../tests/bench/options.rs"]
 mod bench;
+mod binaries;
 mod ebpf;
 mod fuzz;
 mod host;
 mod kernels;
+mod mutants;
 mod package;
 mod set_up;
 mod shell;
 mod test;
 
-use std::{ffi::OsString, os::unix::process::CommandExt, path::PathBuf, process::Command};
+use std::{ffi::OsString, os::unix::process::CommandExt};
 
 use anyhow::Result;
+use binaries::{lab_program, release_binary};
 use clap::Parser;
 
 #[derive(Parser)]
@@ -38,35 +41,10 @@ enum Task {
         #[arg(long, default_value_t = 180)]
         seconds: u32,
     },
+    /// Take safeguards out of a copy of the source, and show that the simulation notices
+    Mutants,
     /// Rebuild the committed eBPF object
     BuildEbpf,
-}
-
-/// Builds the shipped binary, and returns it.
-fn release_binary() -> Result<PathBuf> {
-    build("release", &[])
-}
-
-/// Builds the binary and these programs of `tests/`, and returns the former.
-///
-/// One call with the same packages every time compiles each dependency once.
-fn build(profile: &str, lab_programs: &[&str]) -> Result<PathBuf> {
-    let mut cargo = shell::cargo();
-    cargo.args(["build", "--locked", "--profile", profile, "--bin", "bot-filter"]);
-    cargo.args(["--package", "bot-filter", "--package", "bot-filter-tests"]);
-    for program in lab_programs {
-        cargo.args(["--bin", program]);
-    }
-    shell::run(&mut cargo)?;
-    Ok(shell::target_folder()?.join(profile).join("bot-filter"))
-}
-
-/// Builds a program of `tests/`, and returns the command that runs it as root.
-fn lab_program(profile: &str, name: &str) -> Result<Command> {
-    let binary = build(profile, &[name])?;
-    let mut program = shell::privileged(binary.with_file_name(name));
-    program.env("LAB_BINARY", binary);
-    Ok(program)
 }
 
 fn main() -> Result<()> {
@@ -94,6 +72,7 @@ fn main() -> Result<()> {
         }
         Task::Package(options) => package::build(&options).map(drop),
         Task::Fuzz { seconds } => fuzz::run(seconds),
+        Task::Mutants => mutants::run(),
         Task::BuildEbpf => ebpf::commit(),
     }
 }

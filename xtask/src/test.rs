@@ -2,14 +2,16 @@
 
 use std::{
     path::{Path, PathBuf},
-    thread::{self, ScopedJoinHandle},
+    thread,
+    thread::ScopedJoinHandle,
 };
 
 use anyhow::{Context, Result};
 
 use crate::{
-    ebpf, host, kernels, package, set_up,
-    shell::{self, cargo, quick_cargo, run},
+    binaries::release_binary,
+    ebpf, host, kernels, package, set_up, shell,
+    shell::{cargo, quick_cargo, run},
 };
 
 #[derive(clap::Args)]
@@ -77,7 +79,7 @@ pub fn run_all(options: &Options) -> Result<()> {
             let kernels = options.kernels.then(kernels::fetch).transpose()?;
             Ok((options.host.then(host::guest::build).transpose()?, kernels))
         });
-        let release = crate::release_binary()?;
+        let release = release_binary()?;
         let (guest, kernels) = join(downloads)?;
         anyhow::Ok((guest, kernels, release))
     })?;

@@ -7,11 +7,12 @@ use foldhash::HashMap;
 use ipnet::{IpNet, Ipv4Subnets, Ipv6Subnets};
 
 use super::{
-    Contents,
     entry::Entry,
     mark::Mark,
     name::Kind,
-    record::{self, Choice, Entries, Field, Value},
+    record,
+    record::{Choice, Entries, Field, Value},
+    source::Contents,
 };
 use crate::{policy::list::check_total, text::excerpt};
 

@@ -8,15 +8,20 @@ use std::{borrow::Cow, fmt};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use foldhash::HashMap;
 use jiff::{Timestamp, civil::DateTime, tz::Offset};
-use serde::de::{self, DeserializeSeed, Error, IgnoredAny};
+use serde::{
+    de,
+    de::{DeserializeSeed, Error, IgnoredAny},
+};
 use serde_json::Deserializer;
 
 use super::{
-    Contents,
-    entry::{self, Entry},
+    entry,
+    entry::Entry,
     found::Found,
     name::{Aside, Kind},
-    record::{self, Choice, Field, Value, name_one},
+    record,
+    record::{Choice, Field, Value, name_one},
+    source::Contents,
 };
 use crate::text::excerpt;
 

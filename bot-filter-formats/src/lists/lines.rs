@@ -3,12 +3,14 @@
 use anyhow::{Context, Result, ensure};
 
 use super::{
-    Contents, Source,
-    entry::{self, Entry},
+    entry,
+    entry::Entry,
     found::Found,
     mark::Mark,
-    record::{self, Field, Value},
+    record,
+    record::{Field, Value},
     rules::Rules,
+    source::{Contents, Source},
 };
 
 pub const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];

@@ -5,11 +5,12 @@ use std::net::IpAddr;
 use anyhow::{Result, bail, ensure};
 
 use super::{
-    Source,
-    entry::{self, Entry, unquote},
+    entry,
+    entry::{Entry, unquote},
     found::Found,
     mark::Mark,
     record::name_one,
+    source::Source,
 };
 use crate::text::excerpt;
 

@@ -4,12 +4,13 @@ use anyhow::{Context, Result, bail, ensure};
 use csv::StringRecord;
 
 use super::{
-    Contents,
     entry::{is_entry, unquote},
     found::Found,
     lines::DELIMITERS,
     name::Kind,
-    record::{self, Choice, Field, Value},
+    record,
+    record::{Choice, Field, Value},
+    source::Contents,
 };
 
 struct Table {

@@ -6,11 +6,14 @@ use anyhow::{Result, bail, ensure};
 use ipnet::IpNet;
 
 use super::{
-    Contents, Source,
-    entry::{self, unquote},
-    lines::{self, DELIMITERS},
+    entry,
+    entry::unquote,
+    lines,
+    lines::DELIMITERS,
     name::Kind,
-    rules, table,
+    rules,
+    source::{Contents, Source},
+    table,
 };
 use crate::policy::{address, networks::Selector};
 

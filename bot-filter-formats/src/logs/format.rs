@@ -5,7 +5,6 @@ use std::{borrow::Cow, sync::Arc};
 use memchr::{memchr, memmem};
 
 use super::{
-    Part, Record, Unreadable,
     choice::{Choice, FormatName, Known},
     combined::{Combined, Doubt, plain},
     haproxy::Haproxy,
@@ -13,6 +12,7 @@ use super::{
     json::Keys,
     known::PATTERNS,
     pattern::Pattern,
+    record::{Part, Record, Unreadable},
     w3c::W3c,
     wrapper,
 };

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use memchr::{memchr, memmem};
 
 use super::{
-    Record, Unreadable,
     columns::{Look, Profile},
     escape::Escape,
     field::{Field, Values},
+    record::{Record, Unreadable},
 };
 
 /// The field of each captured header, for each frontend.

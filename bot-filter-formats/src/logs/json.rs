@@ -6,11 +6,10 @@
 use strum::EnumCount;
 
 use super::{
-    Record, Unreadable,
-    choice::FieldKey,
     escape::{Escape, closing_quote},
     field::{Field, Meaning, Values, known_names},
-    record::as_address,
+    field_key::FieldKey,
+    record::{Record, Unreadable, as_address},
     w3c,
 };
 use crate::policy::address::is_local;

@@ -3,10 +3,9 @@
 use memchr::{memchr, memchr_iter};
 
 use super::{
-    Record, Unreadable,
     escape::{Escape, closing_quote},
     field::{Field, Values},
-    record::as_address,
+    record::{Record, Unreadable, as_address},
 };
 
 /// A client can fill a line with separators. This bounds the readings that are tried.

@@ -6,7 +6,6 @@ use jiff::Timestamp;
 use memchr::{memchr, memrchr};
 
 use super::{
-    Unreadable,
     escape::Escape,
     field::{Field, Values},
     time,
@@ -266,5 +265,31 @@ fn time_of(values: &Values, escape: Escape, format: Option<&str>) -> Option<Time
             parse(&[date, time].join(&b' ')).or_else(|| parse(time)).or_else(|| parse(date))
         }
         (date, time) => parse(time.or(date)?),
+    }
+}
+
+/// Why a line gives no request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unreadable {
+    NotARequest,
+    /// Two readings of it would give different clients.
+    Ambiguous,
+    TooLong,
+    /// Servers escape that byte, so this is many lines, and reading the first would lose the rest.
+    CarriageReturn,
+}
+
+impl Unreadable {
+    /// What to show of a line that was skipped for this reason.
+    pub fn describe(self, line: &[u8]) -> String {
+        let line = String::from_utf8_lossy(line);
+        match self {
+            Self::NotARequest => line.into(),
+            Self::Ambiguous => format!("(more than one address could be the client) {line}"),
+            Self::TooLong => "(longer than 64 KiB)".into(),
+            Self::CarriageReturn => {
+                "(a carriage return inside the line; save the log with LF line ends)".into()
+            }
+        }
     }
 }

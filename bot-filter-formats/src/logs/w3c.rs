@@ -3,9 +3,9 @@
 use memchr::{memchr, memmem};
 
 use super::{
-    Record, Unreadable,
     escape::Escape,
     field::{Field, Values, fields_of},
+    record::{Record, Unreadable},
 };
 
 const DIRECTIVE: &[u8] = b"#Fields:";

@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use tracing::warn;
 
 use super::{
-    Context,
+    context::Context,
     output::{distance, table},
 };
 use crate::{

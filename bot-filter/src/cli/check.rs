@@ -2,7 +2,8 @@
 
 use std::{
     collections::HashSet,
-    io::{self, BufRead, BufReader, Read},
+    io,
+    io::{BufRead, BufReader, Read},
     net::IpAddr,
     process::ExitCode,
     sync::Arc,
@@ -11,7 +12,7 @@ use std::{
 use anyhow::{Result, ensure};
 use tracing::warn;
 
-use super::{Context, ERROR};
+use super::context::{Context, ERROR};
 use crate::{
     config::{Settings, options::Options},
     control::{JudgementReport, NetworkReport},

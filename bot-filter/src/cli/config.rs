@@ -3,7 +3,7 @@
 use anyhow::{Context as _, Result};
 use serde::Serialize;
 
-use super::{Context, output::table};
+use super::{context::Context, output::table};
 use crate::{
     config::{
         options::Options,
@@ -11,7 +11,8 @@ use crate::{
     },
     control::{Call, Configuration, ControlClient, Status},
     kernel::interface,
-    lists::{self, Cache},
+    lists,
+    lists::Cache,
     networks,
 };
 

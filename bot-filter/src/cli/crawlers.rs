@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{Context, output::table};
+use super::{context::Context, output::table};
 use crate::policy::identity::crawler::Crawler;
 
 #[derive(Serialize)]

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::Context;
+use super::context::Context;
 use crate::{
     control::{Call, ControlClient},
     kernel,

@@ -4,15 +4,15 @@ use anyhow::Result;
 use clap_complete::Shell;
 use clap_mangen::Man;
 
-use super::{definition, output::print};
+use super::output::print;
 use crate::policy::keyword::keyword;
 
 keyword! {
     pub enum Document { Man, Bash, Zsh, Fish }
 }
 
-pub fn run(document: Document) -> Result<()> {
-    let (mut command, mut text) = (definition(), Vec::new());
+pub fn run(document: Document, mut command: clap::Command) -> Result<()> {
+    let mut text = Vec::new();
     let shell = match document {
         Document::Bash => Shell::Bash,
         Document::Zsh => Shell::Zsh,

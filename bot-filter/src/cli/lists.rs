@@ -6,15 +6,18 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use super::{
-    Context,
+    context::Context,
     output::{distance, or_dash, table},
 };
 use crate::{
     config::{Settings, options::Options},
     control::{Call, ControlClient, ListStatus, Status},
-    key_directories::{self, DirectoryStatus},
-    lists::{self, Cache},
-    networks::{self, Source, SourceStatus},
+    key_directories,
+    key_directories::DirectoryStatus,
+    lists,
+    lists::Cache,
+    networks,
+    networks::{Source, SourceStatus},
     policy::identity::agents::WELL_KNOWN_PATH,
 };
 

@@ -3,6 +3,7 @@
 mod bans;
 mod check;
 mod config;
+mod context;
 mod crawlers;
 mod detach;
 mod doctor;
@@ -20,28 +21,21 @@ mod status;
 mod top;
 mod why;
 
-use std::{path::Path, process::ExitCode};
+use std::process::ExitCode;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use serde::de::DeserializeOwned;
 
-use self::output::{ClosedPipe, Output};
+use self::{
+    context::{Context, ERROR},
+    output::ClosedPipe,
+};
 use crate::{
-    config::{
-        Invocation, Paths, Settings,
-        advice::unknown_variables,
-        options::Options,
-        origins::{self, Origin, Setting},
-        values::keywords,
-    },
-    control::{Call, ControlClient},
-    daemon, kernel,
+    config::{advice::unknown_variables, options::Options, origins, values::keywords},
+    daemon,
     policy::{bans::ledger::Kind, rules::Recipe},
     terminal::logging,
 };
-
-const ERROR: u8 = 2;
 
 #[derive(Parser)]
 #[command(name = "bot-filter", version, about, max_term_width = 110)]
@@ -56,79 +50,6 @@ struct Arguments {
     command: Command,
     #[command(flatten)]
     context: Context,
-}
-
-#[derive(clap::Args)]
-struct Context {
-    #[command(flatten)]
-    paths: Paths,
-    #[command(flatten)]
-    output: Output,
-    #[arg(skip)]
-    given: Vec<Setting>,
-}
-
-impl Context {
-    fn hidden_by_the_unit(&self, settings: &Settings) -> Vec<String> {
-        if self.paths.is_the_units() {
-            crate::config::unit::ask_systemd(settings)
-        } else {
-            Vec::new()
-        }
-    }
-
-    fn invocation(&self, flags: Options) -> Invocation {
-        Invocation { paths: self.paths.clone(), flags, given: self.given.clone() }
-    }
-
-    fn settings(&self, flags: Options) -> Result<Settings> {
-        self.invocation(flags).settings()
-    }
-
-    /// The options that are on the command line, by their keys in the file.
-    fn flags(&self) -> impl Iterator<Item = &str> {
-        let given = self.given.iter().filter(|setting| setting.origin == Origin::Flag);
-        given.map(|setting| setting.key.split('.').next().unwrap_or_default())
-    }
-
-    fn ask<T: DeserializeOwned>(&self, request: &Call) -> Result<T> {
-        let socket = self.paths.socket();
-        match ControlClient::find(&socket)? {
-            Some(daemon) => daemon.ask(request),
-            None => Err(no_daemon(&socket)),
-        }
-    }
-}
-
-/// This command as a shell would take it again.
-fn command_line() -> String {
-    let quoted = |word: std::ffi::OsString| {
-        let word = word.to_string_lossy();
-        let is_plain = word.chars().all(|each| each.is_alphanumeric() || "-_./:=,".contains(each));
-        if is_plain && !word.is_empty() {
-            word.into()
-        } else {
-            format!("'{}'", word.replace('\'', r"'\''"))
-        }
-    };
-    let words = std::env::args_os().skip(1).map(quoted);
-    std::iter::once("bot-filter".into()).chain(words).collect::<Vec<String>>().join(" ")
-}
-
-fn no_daemon(socket: &Path) -> anyhow::Error {
-    let (socket, filtered) = (socket.display(), kernel::unattended_interfaces());
-    if filtered.is_empty() {
-        return anyhow!(
-            "no daemon answers at {socket}; start one with `bot-filter run`, or name its socket \
-             with --socket"
-        );
-    }
-    anyhow!(
-        "no daemon answers at {socket}, but the filter and its bans are still in force on {}. \
-         Start the daemon with `systemctl start bot-filter` or `bot-filter run --persist`, or \
-         remove the filter with `bot-filter detach`",
-        filtered.join(", ")
-    )
 }
 
 #[derive(Subcommand)]
@@ -240,7 +161,7 @@ fn dispatch(Arguments { command, context }: Arguments) -> Result<ExitCode> {
         Command::Stats { watch: true } => stats::watch(&context)?,
         Command::Top => top::run(&context)?,
         Command::Doctor(arguments) => return doctor::run(&context, arguments),
-        Command::Generate { document } => generate::run(document)?,
+        Command::Generate { document } => generate::run(document, definition())?,
         Command::Lists(arguments) => lists::run(&context, arguments)?,
         Command::Config(action) => config::run(&context, action)?,
         Command::Reload => config::reload(&context)?,

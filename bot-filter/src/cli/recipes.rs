@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Serialize;
 use strum::{EnumMessage, VariantArray};
 
-use super::{Context, output::table};
+use super::{context::Context, output::table};
 use crate::policy::rules::Recipe;
 
 #[derive(Serialize)]

@@ -9,7 +9,7 @@ use tracing::warn;
 use url::{Position, Url};
 
 use super::{
-    Context,
+    context::Context,
     output::{or_dash, table_of},
 };
 use crate::{
@@ -19,7 +19,8 @@ use crate::{
     policy::{
         identity::{catalog::Catalog, crawler::Obedience},
         request::path,
-        robots::{self, Decision, Robots},
+        robots,
+        robots::{Decision, Robots},
     },
     system::stalls,
 };

@@ -1,21 +1,19 @@
 //! `scan`: the report on access logs.
 
 use std::{
-    fs,
-    io::{self, ErrorKind, Write},
+    fs, io,
+    io::{ErrorKind, Write},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context as _, Result, bail, ensure};
 use tracing::warn;
 
-use super::{Context, output::ClosedPipe};
+use super::{context::Context, output::ClosedPipe};
 use crate::{
-    config::{
-        Settings,
-        options::{self, Options},
-    },
-    scan::{self, Export, ExportKind, Filter, Layout, Report, Top},
+    config::{Settings, options, options::Options},
+    scan,
+    scan::{Export, ExportKind, Filter, Layout, Report, Top},
     system::{files, stalls},
 };
 
@@ -230,6 +228,21 @@ impl Arguments {
                 "--recipe probes,rate-cap".into(),
             ),
         };
-        format!("Next, {purpose}:\n  {} {option}", super::command_line())
+        format!("Next, {purpose}:\n  {} {option}", command_line())
     }
+}
+
+/// This command as a shell would take it again.
+fn command_line() -> String {
+    let quoted = |word: std::ffi::OsString| {
+        let word = word.to_string_lossy();
+        let is_plain = word.chars().all(|each| each.is_alphanumeric() || "-_./:=,".contains(each));
+        if is_plain && !word.is_empty() {
+            word.into()
+        } else {
+            format!("'{}'", word.replace('\'', r"'\''"))
+        }
+    };
+    let words = std::env::args_os().skip(1).map(quoted);
+    std::iter::once("bot-filter".into()).chain(words).collect::<Vec<String>>().join(" ")
 }

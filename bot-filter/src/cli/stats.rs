@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Context, output::table, rates::Rates};
+use super::{context::Context, output::table, rates::Rates};
 use crate::control::{Call, Stats};
 
 pub fn run(context: &Context) -> Result<()> {

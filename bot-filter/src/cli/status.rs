@@ -5,7 +5,8 @@ use std::fmt::Write;
 use anyhow::Result;
 
 use super::{
-    Context, lists,
+    context::Context,
+    lists,
     output::{or_dash, table},
 };
 use crate::{

@@ -8,7 +8,10 @@ use std::{
 use anyhow::{Result, ensure};
 use ratatui::{
     DefaultTerminal, Frame,
-    crossterm::event::{self, KeyCode, KeyModifiers},
+    crossterm::{
+        event,
+        event::{KeyCode, KeyModifiers},
+    },
     layout::{Constraint, Layout, Rect},
     style::{Color, Stylize},
     text::Line,
@@ -16,16 +19,13 @@ use ratatui::{
 };
 
 use super::{
-    Context,
+    context::Context,
     output::{distance, or_dash, table_of},
     rates::{Rates, Series},
 };
 use crate::{
     control::{Call, Entries, Status},
-    terminal::{
-        numbers::{self, count},
-        text::printable,
-    },
+    terminal::{numbers, numbers::count, text::printable},
 };
 
 const WIDE: u16 = 110;

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use anyhow::Result;
 
-use super::Context;
+use super::context::Context;
 use crate::{
     config::options::Options,
     control::{Call, Explanation, NetworkReport},

@@ -9,7 +9,7 @@ use std::{
 
 use ipnet::IpNet;
 
-use super::{Settings, origins};
+use super::{origins, settings::Settings};
 use crate::policy::{
     address::{is_too_wide, local_prefixes},
     identity::catalog::{MAIN_LIST, META_LIST},

@@ -6,7 +6,7 @@ use clap::{Arg, ArgMatches, Args, parser::ValueSource};
 use serde::{Deserialize, Serialize};
 use url::{Position, Url};
 
-use super::{Fixed, Paths, options::Options};
+use super::{fixed::Fixed, options::Options, paths::Paths};
 use crate::policy::keyword::keyword;
 
 /// The settings that a reload cannot change, besides those whose keys start with `fleet`.

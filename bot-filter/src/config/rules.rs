@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Settings, options::Options};
+use super::{options::Options, settings::Settings};
 use crate::{
     formats::logs::Part,
     policy::{

@@ -2,7 +2,7 @@
 
 use std::{env, fs, path::Path, process::Command};
 
-use super::Settings;
+use super::settings::Settings;
 use crate::system::stalls;
 
 /// Folders that one of the unit's settings hides.

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, anyhow};
 use serde::de::DeserializeOwned;
 
-use super::Call;
+use super::messages::Call;
 
 pub struct ControlClient(UnixStream);
 

@@ -6,6 +6,7 @@ use hyper::StatusCode;
 
 use crate::policy::{
     identity::{crawler::Crawler, verdict::Verdict},
+    request::{Request, callers::Caller},
     rules::hints::Hint,
 };
 
@@ -89,4 +90,11 @@ impl Stop {
     pub fn line(&self) -> String {
         self.page.as_ref().unwrap_or(&self.reason).trim_end().replace('\n', " ")
     }
+}
+
+pub trait Gate: Clone + Send + Sync + 'static {
+    fn check(&self, request: Request, caller: Caller) -> impl Future<Output = Answer> + Send;
+
+    /// A snippet that an earlier version printed is asking.
+    fn note_outdated_snippet(&self);
 }

@@ -6,7 +6,10 @@ use hyper::{
     header::{HeaderName, HeaderValue},
 };
 
-use super::{Answer, Gate, plain};
+use super::{
+    answer::{Answer, Gate, Stop},
+    server::plain,
+};
 use crate::policy::request::{callers::Caller, forwarded};
 
 /// nginx's `auth_request` cannot read a body, so an answer at this path also has it in a header.
@@ -65,7 +68,7 @@ fn render(Answer { verdict, crawler, stop, hint }: &Answer) -> Response<String> 
     if let Some(hint) = hint {
         headers.insert(&HINT, HeaderValue::from_static(hint.into()));
     }
-    for (name, value) in stop.iter().flat_map(super::Stop::headers) {
+    for (name, value) in stop.iter().flat_map(Stop::headers) {
         let name = HeaderName::try_from(name).expect("the names are constants");
         headers.insert(name, header_value(&value));
     }

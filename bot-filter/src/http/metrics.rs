@@ -5,7 +5,11 @@ use std::sync::Arc;
 use anyhow::Result;
 use hyper::{StatusCode, header};
 
-use super::{Connections, Listener, plain, speak_http};
+use super::{
+    connections::Connections,
+    listener::Listener,
+    server::{plain, speak_http},
+};
 
 pub trait Monitor: Clone + Send + Sync + 'static {
     fn metrics(&self) -> impl Future<Output = Result<String>> + Send;

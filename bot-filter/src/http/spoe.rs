@@ -13,11 +13,13 @@ use spop::{
 };
 use tokio_util::codec::Framed;
 
-use super::{Activity, Answer, Gate, IDLE_TIMEOUT, Stream};
-use crate::policy::request::{
-    callers::Caller,
-    forwarded::{self, CLIENT_HEADERS},
+use super::{
+    answer::{Answer, Gate},
+    connections::Activity,
+    listener::Stream,
+    server::IDLE_TIMEOUT,
 };
+use crate::policy::request::{callers::Caller, forwarded, forwarded::CLIENT_HEADERS};
 
 /// A connection is not read while this many of its questions wait for their answers.
 const MAX_IN_PROGRESS: usize = 1024;

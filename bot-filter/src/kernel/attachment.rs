@@ -6,10 +6,12 @@ use tracing::{info, warn};
 use super::{
     claim::Claim,
     classic,
-    hook::{Hook, Place},
+    hook::Hook,
     interface::Interface,
     owner::Owner,
-    pins::{self, Pins},
+    pins,
+    pins::Pins,
+    place::Place,
     program::{Entry, Program},
 };
 use crate::policy::packets::Attach;

@@ -21,7 +21,7 @@ use bot_filter_common::{
 use ipnet::IpNet;
 use memmap2::{MmapOptions, MmapRaw};
 
-use super::{bans::is_host, sys, tables::set_sieve_bits};
+use super::{maps::is_host, sys, tables::set_sieve_bits};
 use crate::{
     policy::prefixes::{Family, number},
     system::clock,

@@ -13,7 +13,7 @@ use ipnet::IpNet;
 
 use super::{
     ban_front::{Ban, BanFrontWriter},
-    maps::{BAN_FRONT, BAN_HOSTS, BAN_RANGES, Maps, Tries},
+    maps::{BAN_FRONT, BAN_HOSTS, BAN_RANGES, Maps, Tries, host_of, is_host},
 };
 use crate::policy::bans::ledger::{Entry, Kind, Ledger, State};
 
@@ -26,15 +26,6 @@ pub struct BanMaps {
     front: BanFrontWriter,
     /// The bans that the maps would not take, as when the kernel is short of memory.
     refused: BTreeSet<IpNet>,
-}
-
-/// What one key of the hash maps stands for.
-fn host_of(address: IpAddr) -> IpNet {
-    IpNet::new_assert(address, if address.is_ipv4() { 32 } else { 64 }).trunc()
-}
-
-pub(super) fn is_host(prefix: IpNet) -> bool {
-    host_of(prefix.addr()) == prefix
 }
 
 fn deadline(end: u64) -> Option<Duration> {

@@ -9,9 +9,10 @@ use libc::{RTM_DELTFILTER, RTM_GETTFILTER, RTM_NEWQDISC, RTM_NEWTFILTER, TCA_KIN
 use netlink_packet_core::{NLM_F_CREATE, NLM_F_EXCL};
 
 use super::{
-    hook::Place,
-    netlink::{self, attribute, number, text, value},
+    netlink,
+    netlink::{attribute, number, text, value},
     owner::Owner,
+    place::Place,
 };
 
 /// Early among an interface's filters, and unlikely to be another tool's.

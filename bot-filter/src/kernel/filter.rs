@@ -7,10 +7,13 @@ use serde::{Deserialize, Serialize};
 use tracing::warn;
 
 use super::{
-    BanMaps, Count, PinnedAllows,
+    allows::PinnedAllows,
     attachment::Attachment,
+    bans::BanMaps,
+    counters::Count,
     hook::{Hook, Position},
-    interface::{self, Interface},
+    interface,
+    interface::Interface,
     leftovers::{Inheritance, unattended_interfaces},
     lookup, maps, privileges,
     program::Program,

@@ -12,31 +12,11 @@ use super::{
     classic,
     owner::Owner,
     pins::{PinnedLink, Pins},
+    place::Place,
     program::{Entry, Program},
     sys,
 };
 use crate::system::files;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
-#[strum(serialize_all = "kebab-case")]
-pub enum Place {
-    Native,
-    Generic,
-    Tc,
-    Tagger,
-}
-
-impl Place {
-    pub const ALL: [Self; 4] = [Self::Native, Self::Generic, Self::Tc, Self::Tagger];
-
-    pub fn entry(self) -> Entry {
-        match self {
-            Self::Native | Self::Generic => Entry::Xdp,
-            Self::Tc => Entry::Tc,
-            Self::Tagger => Entry::Tagger,
-        }
-    }
-}
 
 /// Where a program stands among the others on its hook. One that runs earlier can end the chain.
 #[derive(Debug, PartialEq, Eq)]

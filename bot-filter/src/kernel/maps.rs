@@ -123,3 +123,12 @@ impl<V: Pod> Tries<V> {
         v4.chain(v6)
     }
 }
+
+/// What one key of the bans' hash maps stands for.
+pub fn host_of(address: IpAddr) -> IpNet {
+    IpNet::new_assert(address, if address.is_ipv4() { 32 } else { 64 }).trunc()
+}
+
+pub(super) fn is_host(prefix: IpNet) -> bool {
+    host_of(prefix.addr()) == prefix
+}

@@ -19,6 +19,7 @@ mod maps;
 mod netlink;
 mod owner;
 pub mod pins;
+mod place;
 pub mod privileges;
 mod program;
 mod socket_owner;

@@ -4,7 +4,8 @@
 //! state folder has its own. Older versions pinned straight into the namespace's folder.
 
 use std::{
-    fs::{self, DirBuilder, File},
+    fs,
+    fs::{DirBuilder, File},
     io::ErrorKind,
     os::{
         fd::{AsFd, BorrowedFd, OwnedFd},
@@ -19,12 +20,8 @@ use bot_filter_common::PIN_LAYOUT;
 use nix::sys::statfs::{BPF_FS_MAGIC, statfs};
 
 use super::{
-    hook::Place,
-    interface::Interface,
-    maps::{self, Maps},
-    owner::Owner,
-    program::Entry,
-    sys::{self, LinkInfo},
+    interface::Interface, maps, maps::Maps, owner::Owner, place::Place, program::Entry, sys,
+    sys::LinkInfo,
 };
 use crate::system::files;
 

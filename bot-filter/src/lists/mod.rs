@@ -125,11 +125,7 @@ fn read_part(spec: &ListSpec, body: &[u8], key: Option<&str>) -> Result<Contents
     read_source(body, &spec.format, source)
 }
 
-fn accepted(
-    spec: &ListSpec,
-    contents: Contents,
-    download: Option<Validators>,
-) -> Result<Snapshot> {
+fn accepted(spec: &ListSpec, contents: Contents, download: Option<Validators>) -> Result<Snapshot> {
     let prefixes: PrefixSet = contents.prefixes.into_iter().collect();
     spec.accept(&prefixes)?;
     let fetched = download.is_some().then(clock::now);

@@ -14,12 +14,13 @@ use std::{
 use anyhow::{Result, ensure};
 use bytemuck::Pod;
 use flate2::{CrcReader, CrcWriter};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Snapshot, Stamp};
 use crate::{
+    lists::half_written::Version,
     policy::{
-        list::Location,
+        list::{Location, Validators},
         networks::{Columns, MAX_RANGES, Ranges, Table},
     },
     system::files,
@@ -112,4 +113,19 @@ fn column<T: Pod>(input: &mut impl Read, length: usize) -> Result<Vec<T>> {
     let mut column = bytemuck::zeroed_vec(length);
     input.read_exact(bytemuck::cast_slice_mut(&mut column))?;
     Ok(column)
+}
+
+/// Which version of its source a copy is.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Stamp {
+    pub fetched_at: Option<Timestamp>,
+    #[serde(flatten)]
+    pub validators: Validators,
+    pub file: Option<Version>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    pub table: Arc<Table>,
+    pub stamp: Stamp,
 }

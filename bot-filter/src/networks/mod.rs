@@ -15,16 +15,11 @@ use tokio::task::block_in_place;
 use tracing::warn;
 use url::Url;
 
+use self::cache::{Snapshot, Stamp};
 use crate::{
     formats::networks::read,
-    lists::{
-        download,
-        half_written::{self, Version},
-    },
-    policy::{
-        list::{Location, Validators},
-        networks::{Networks, Table},
-    },
+    lists::{download, half_written},
+    policy::{list::Location, networks::Networks},
 };
 
 pub const DEFAULT_SOURCE: &str = "https://iptoasn.com/data/ip2asn-combined.tsv.gz";
@@ -32,21 +27,6 @@ pub const DEFAULT_SOURCE: &str = "https://iptoasn.com/data/ip2asn-combined.tsv.g
 pub const NAME: &str = "networks";
 /// A smaller file is read again faster than its copy is written.
 const MIN_CACHED_FILE_BYTES: u64 = 256 << 10;
-
-/// Which version of its source a copy is.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-struct Stamp {
-    fetched_at: Option<Timestamp>,
-    #[serde(flatten)]
-    validators: Validators,
-    file: Option<Version>,
-}
-
-#[derive(Clone, Debug)]
-struct Snapshot {
-    table: Arc<Table>,
-    stamp: Stamp,
-}
 
 /// One value of `--networks`, and its last good copy.
 #[derive(Clone, Debug)]

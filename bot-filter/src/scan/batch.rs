@@ -5,9 +5,12 @@ use std::{net::IpAddr, sync::LazyLock};
 use foldhash::HashMap;
 use memchr::memmem::Finder;
 
-use super::{files::LineCounts, filter::Filter, source::Chunk};
+use super::{filter::Filter, source::Chunk};
 use crate::{
-    formats::logs::{self, Reader, Record, Unreadable},
+    formats::{
+        logs,
+        logs::{Parts, Reader, Record, Unreadable},
+    },
     logs::{Claims, KnownClaims},
     policy::{
         identity::{catalog::Catalog, judge::Judge, verdict::Evidence},
@@ -139,5 +142,40 @@ pub fn add_hidden(counts: &mut Vec<(Evidence, u64)>, evidence: Evidence, request
     match counts.iter_mut().find(|(known, _)| *known == evidence) {
         Some((_, count)) => *count += requests,
         None => counts.push((evidence, requests)),
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct LineCounts {
+    /// With blank lines and comments.
+    pub all: u64,
+    pub read: u64,
+    pub parts: Parts,
+    pub agents: u64,
+    pub urls_as_agents: u64,
+    pub chains: u64,
+    /// Requests from a trusted proxy that name nobody behind it.
+    pub bare_proxies: u64,
+}
+
+impl LineCounts {
+    pub fn add(&mut self, record: &Record, is_bare_proxy: bool) {
+        self.read += 1;
+        self.parts.extend(record.parts);
+        self.agents += u64::from(!record.agent.is_empty());
+        let is_url = record.agent.starts_with(b"http://") || record.agent.starts_with(b"https://");
+        self.urls_as_agents += u64::from(is_url);
+        self.chains += u64::from(!record.forwarded_for.is_empty() && !is_bare_proxy);
+        self.bare_proxies += u64::from(is_bare_proxy);
+    }
+
+    pub fn extend(&mut self, other: &Self) {
+        self.all += other.all;
+        self.read += other.read;
+        self.parts.extend(other.parts);
+        self.agents += other.agents;
+        self.urls_as_agents += other.urls_as_agents;
+        self.chains += other.chains;
+        self.bare_proxies += other.bare_proxies;
     }
 }

@@ -1,55 +1,15 @@
 //! Keeps count of how each file was read, and says what is wrong with it.
 
-use std::{
-    collections::BTreeMap,
-    io::{self, ErrorKind},
-    path::PathBuf,
-    sync::Arc,
-};
+use std::{collections::BTreeMap, io, io::ErrorKind, path::PathBuf, sync::Arc};
 
-use super::batch::Batch;
+use super::batch::{Batch, LineCounts};
 use crate::{
     formats::{
-        logs::{FieldKey, Format, Part, Parts, Record, Unreadable},
+        logs::{FieldKey, Format, Part, Unreadable},
         text::excerpt,
     },
     terminal::text::printable,
 };
-
-#[derive(Clone, Copy, Default)]
-pub struct LineCounts {
-    /// With blank lines and comments.
-    pub all: u64,
-    read: u64,
-    parts: Parts,
-    agents: u64,
-    urls_as_agents: u64,
-    chains: u64,
-    /// Requests from a trusted proxy that name nobody behind it.
-    bare_proxies: u64,
-}
-
-impl LineCounts {
-    pub fn add(&mut self, record: &Record, is_bare_proxy: bool) {
-        self.read += 1;
-        self.parts.extend(record.parts);
-        self.agents += u64::from(!record.agent.is_empty());
-        let is_url = record.agent.starts_with(b"http://") || record.agent.starts_with(b"https://");
-        self.urls_as_agents += u64::from(is_url);
-        self.chains += u64::from(!record.forwarded_for.is_empty() && !is_bare_proxy);
-        self.bare_proxies += u64::from(is_bare_proxy);
-    }
-
-    fn extend(&mut self, other: &Self) {
-        self.all += other.all;
-        self.read += other.read;
-        self.parts.extend(other.parts);
-        self.agents += other.agents;
-        self.urls_as_agents += other.urls_as_agents;
-        self.chains += other.chains;
-        self.bare_proxies += other.bare_proxies;
-    }
-}
 
 #[derive(Default)]
 struct File {

@@ -9,6 +9,7 @@ mod merge;
 mod page;
 mod pipeline;
 mod replay;
+mod replay_words;
 mod report;
 mod sections;
 mod sequel;
@@ -120,7 +121,7 @@ pub fn run(job: Job, export: Option<Export>, settings: &Settings) -> Result<Repo
         hidden: Vec::new(),
         tally: Tally::default(),
     };
-    pipeline::run(&mut *source, &preparer, &mut scan, &mut sequel)?;
+    pipeline::run(&mut *source, &preparer, |batches| scan.take(batches), &mut sequel)?;
     scan.take_waiting();
     for (file, error) in source.failures() {
         scan.files.fail(file, error);
@@ -306,12 +307,14 @@ impl<'n> Scan<'_, 'n> {
             export.finish()?;
         }
         let missing = self.standalone.missing_networks();
+        let report = Report::new(self.tally, &self.files, &self.standalone.networks, self.job.top);
         Ok(Report {
+            findings: findings::of(&report),
             warnings,
             replay: replay.map(|replay| replay.finish(self.job.top)),
             networks_missing: missing
                 .map(|why| format!("Networks and countries are not shown: {why}.")),
-            ..Report::new(self.tally, &self.files, &self.standalone.networks, self.job.top)
+            ..report
         })
     }
 }

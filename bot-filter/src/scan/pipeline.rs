@@ -1,20 +1,24 @@
 //! Reads and prepares chunks on every core, and has them counted and then replayed in their order.
 //!
-//! The `Scan` and the `Sequel` are each passed from chunk to chunk like a baton, so one chunk can be
+//! The judge and the `Sequel` are each passed from chunk to chunk like a baton, so one chunk can be
 //! counted while the one before it is replayed. If a thread fails, a baton is gone and the others stop.
 
 use std::{
     mem,
     sync::{
-        Mutex,
-        mpsc::{self, Receiver, Sender},
+        Mutex, mpsc,
+        mpsc::{Receiver, Sender},
     },
     thread,
 };
 
 use anyhow::Result;
 
-use super::{Scan, batch::Preparer, sequel::Sequel, source::Source};
+use super::{
+    batch::{Batch, Preparer},
+    sequel::{Judged, Sequel},
+    source::Source,
+};
 use crate::system::sync::locked;
 
 /// Counting is about a third of the work, so more threads would only wait.
@@ -55,26 +59,27 @@ impl<T> Turn<T> {
     }
 }
 
-pub(super) fn run<'n>(
+/// `judge` and the sequel each get the batches in the log's order.
+pub fn run<'n>(
     source: &mut dyn Source,
     preparer: &Preparer<'n>,
-    scan: &mut Scan<'_, 'n>,
+    judge: impl FnMut(&mut [Batch<'_, 'n>]) -> Result<Judged> + Send,
     sequel: &mut Sequel,
 ) -> Result<()> {
-    let queue = Mutex::new((source, Relay::new(scan), Relay::new(sequel)));
+    let queue = Mutex::new((source, Relay::new(judge), Relay::new(sequel)));
     let work = || {
         let mut preparer = preparer.clone();
         loop {
-            let (chunks, scan_turn, sequel_turn) = {
-                let (source, scan, sequel) = &mut *locked(&queue);
+            let (chunks, judge_turn, sequel_turn) = {
+                let (source, judge, sequel) = &mut *locked(&queue);
                 let chunks = source.next_chunks();
                 if chunks.is_empty() {
                     return Ok(());
                 }
-                (chunks, scan.next_turn(), sequel.next_turn())
+                (chunks, judge.next_turn(), sequel.next_turn())
             };
             let mut batches: Vec<_> = chunks.iter().map(|chunk| preparer.prepare(chunk)).collect();
-            let Some(judged) = scan_turn.take(|scan| scan.take(&mut batches))? else {
+            let Some(judged) = judge_turn.take(|judge| judge(&mut batches))? else {
                 return Ok(());
             };
             if sequel_turn.take(|sequel| sequel.take(&batches, &judged))?.is_none() {

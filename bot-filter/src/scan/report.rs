@@ -7,7 +7,6 @@ use serde::Serialize;
 
 use super::{
     files::Files,
-    findings,
     replay::ReplayReport,
     tally::{CrawlerRow, Extent, Fault, Incident, Load, Period, Tables, Tally, Top},
 };
@@ -103,7 +102,7 @@ impl Report {
         let [claims, timeline] = [tally.claims_over_time, tally.all_over_time].map(|timeline| {
             Timeline { period_seconds: timeline.period_seconds(), periods: timeline.periods() }
         });
-        let mut report = Self {
+        Self {
             warnings: Vec::new(),
             replay: None,
             findings: Vec::new(),
@@ -129,8 +128,6 @@ impl Report {
             claims,
             timeline,
             note: NOTE,
-        };
-        report.findings = findings::of(&report);
-        report
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! The report for a terminal.
 
 use super::{
-    replay,
+    replay_words,
     report::Report,
     sections::{self, Section},
     words::shortened,
@@ -45,9 +45,10 @@ pub fn describe(report: &Report, layout: &Layout) -> String {
         }
     };
     if let Some(replayed) = &report.replay {
-        let halves =
-            replay::sentences(replayed, report.total).into_iter().zip(replay::sections(replayed));
-        for (title, (sentences, tables)) in replay::TITLES.into_iter().zip(halves) {
+        let halves = replay_words::sentences(replayed, report.total)
+            .into_iter()
+            .zip(replay_words::sections(replayed));
+        for (title, (sentences, tables)) in replay_words::TITLES.into_iter().zip(halves) {
             parts.push(format!("{title}\n  - {}", sentences.join("\n  - ")));
             for section in tables {
                 add(&mut parts, section);

@@ -10,8 +10,10 @@ use anyhow::{Result, bail};
 use clap::ValueEnum;
 
 use crate::{
-    arm64, set_up,
-    shell::{self, output, run},
+    arm64,
+    binaries::release_binary,
+    set_up, shell,
+    shell::{output, run},
 };
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -122,7 +124,7 @@ pub fn build(options: &Options) -> Result<Packages> {
     let kinds = if options.kinds.is_empty() { Kind::value_variants() } else { &options.kinds };
     let needs: Vec<_> = kinds.iter().flat_map(|kind| kind.needs()).copied().collect();
     set_up::packages(&needs)?;
-    let (native_binary, dist) = (crate::release_binary()?, shell::workspace().join("dist"));
+    let (native_binary, dist) = (release_binary()?, shell::workspace().join("dist"));
     let packages = if options.arm64 {
         Packages {
             folder: dist.join("arm64"),

@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use super::{Combined, Line, USUAL_AGENT_COLUMN, profile_of};
+use super::line::{Combined, Line, USUAL_AGENT_COLUMN, profile_of};
 use crate::{
     logs::{
-        Unreadable,
         columns::{Look, Profile},
+        record::Unreadable,
     },
     text::excerpt,
 };

@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use crate::logs::{Unreadable, columns::Look, record::as_address};
+use crate::logs::{
+    columns::Look,
+    record::{Unreadable, as_address},
+};
 
 /// A server's port is below this, and a client's nearly always above.
 const FIRST_CLIENT_PORT: u16 = 10_000;

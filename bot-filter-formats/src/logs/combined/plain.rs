@@ -7,7 +7,10 @@ use std::{borrow::Cow, net::IpAddr};
 
 use memchr::{memchr, memchr2};
 
-use crate::logs::{Part, Parts, Record, record::split_request, time};
+use crate::logs::{
+    record::{Part, Parts, Record, split_request},
+    time,
+};
 
 /// `17/May/2015:10:05:03 +0000`
 const TIME_LENGTH: usize = 26;

@@ -2,15 +2,12 @@
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::{Level, Report};
+use super::report::{Level, Report};
 use crate::{
     config::Settings,
     control::Status,
-    kernel::{
-        self, InterfaceStatus, host,
-        interface::{self, Interface},
-        pins, privileges,
-    },
+    kernel,
+    kernel::{InterfaceStatus, host, interface, interface::Interface, pins, privileges},
     policy::packets::{MarkMask, Ruleset},
 };
 

@@ -1,27 +1,28 @@
 //! `doctor`: checks the host and the configuration, names each fix, and changes nothing.
 
 mod host;
+mod report;
 mod site;
 
 use std::{fmt::Write, process::ExitCode};
 
 use anyhow::{Result, anyhow, bail, ensure};
-use serde::Serialize;
 
-use super::{Context, snippet::Survey};
+use self::report::{Check, Level, Report};
+use super::{context::Context, snippet::Survey};
 use crate::{
     config::{Settings, options::Options},
     control::{Call, ControlClient, ListStatus, Status},
     dns::Resolver,
     kernel::interface,
-    lists::{self, Cache},
+    lists,
+    lists::Cache,
     policy::{
         identity::{
             catalog::MAIN_LIST,
             name_cache::{CONTROL, DENIES_THE_CONTROL},
             names::Names,
         },
-        keyword::keyword,
         list::Role,
     },
     terminal::text::printable,
@@ -34,32 +35,6 @@ pub struct Arguments {
     url: Option<url::Url>,
     #[command(flatten)]
     options: Options,
-}
-
-keyword! {
-    enum Level { Ok, Warning, Problem }
-}
-
-#[derive(Serialize)]
-struct Check {
-    name: String,
-    level: Level,
-    message: String,
-}
-
-#[derive(Default, Serialize)]
-struct Report {
-    checks: Vec<Check>,
-}
-
-impl Report {
-    fn add(&mut self, name: &str, on_failure: Level, outcome: Result<String>) {
-        let (level, message) = outcome.map_or_else(
-            |error| (on_failure, format!("{error:#}")),
-            |message| (Level::Ok, message),
-        );
-        self.checks.push(Check { name: name.into(), level, message });
-    }
 }
 
 pub fn run(context: &Context, Arguments { url, options }: Arguments) -> Result<ExitCode> {

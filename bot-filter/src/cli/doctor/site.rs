@@ -4,17 +4,16 @@
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
-use reqwest::{
-    StatusCode,
-    header::{self, HeaderMap},
-    redirect,
-};
+use reqwest::{StatusCode, header, header::HeaderMap, redirect};
 use url::Url;
 
-use super::{Context, Level, Report};
-use crate::control::{
-    Call,
-    probes::{PROBE_HEADERS, ProbeKind, SeenProbe},
+use super::report::{Level, Report};
+use crate::{
+    cli::context::Context,
+    control::{
+        Call,
+        probes::{PROBE_HEADERS, ProbeKind, SeenProbe},
+    },
 };
 
 const TIMEOUT: Duration = Duration::from_secs(10);

@@ -1,7 +1,8 @@
 //! `snippet --output`: saves each part as a file.
 
 use std::{
-    fs::{self, Permissions},
+    fs,
+    fs::Permissions,
     io::{ErrorKind, Write as _},
     os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
@@ -9,7 +10,7 @@ use std::{
 
 use anyhow::{Context as _, Result};
 
-use super::Program;
+use super::program::Program;
 use crate::terminal::text::printable;
 
 pub fn path(folder: &Path, program: Program, part: &str) -> PathBuf {

@@ -2,24 +2,21 @@
 
 mod files;
 mod nginx;
+mod program;
 mod render;
 
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, ensure};
+pub use nginx::Survey;
+pub use program::Program;
 use serde::Serialize;
 
-pub use self::nginx::Survey;
-use super::Context;
+use super::context::Context;
 use crate::{
     config::{options::Options, values::keywords},
     control::{Call, ControlClient, SnippetSettings},
-    policy::keyword::keyword,
 };
-
-keyword! {
-    pub enum Program { Nginx, Caddy, Traefik, Haproxy, Apache, Nftables }
-}
 
 #[derive(clap::Args)]
 pub struct Arguments {

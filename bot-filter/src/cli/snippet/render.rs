@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Program, files};
+use super::{files, program::Program};
 use crate::{
     http::{Endpoint, PAGE_IN_A_HEADER, STOP_HEADERS, VERDICT_HEADERS, spoe_variable},
     policy::{request::forwarded::CLIENT_HEADERS, rules::hints::HINT_LIFETIME},

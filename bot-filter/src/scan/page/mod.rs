@@ -7,7 +7,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use ring::digest::{SHA256, digest};
 
 use super::{
-    replay,
+    replay_words,
     report::Report,
     sections::{self, Section},
     tally::CrawlerRow,
@@ -50,8 +50,8 @@ fn content(report: &Report) -> Markup {
             p.warning { @for line in warning.lines() { (printable(line)) "\n" } }
         }
         @if let Some(replayed) = &report.replay {
-            @let halves = replay::sentences(replayed, report.total).into_iter().zip(replay::sections(replayed));
-            @for (title, (sentences, tables)) in replay::TITLES.into_iter().zip(halves) {
+            @let halves = replay_words::sentences(replayed, report.total).into_iter().zip(replay_words::sections(replayed));
+            @for (title, (sentences, tables)) in replay_words::TITLES.into_iter().zip(halves) {
                 h2 { (title) }
                 ul.findings { @for sentence in sentences { li { (sentence) } } }
                 @for section in tables { (titled(&section)) }

@@ -1,13 +1,11 @@
 //! Runs a log's requests through the settings, on the log's own clock. It changes no state.
 
 mod effects;
-mod words;
 
 use std::{net::IpAddr, slice, time::Duration};
 
-pub use effects::{Outcome, ReplayReport};
+pub use effects::{ClientRow, Outcome, ReplayReport, Stopped};
 use jiff::{SignedDuration, Timestamp};
-pub use words::{TITLES, sections, sentences};
 
 use self::effects::Effects;
 use super::{batch::Request, tally::Top};

@@ -7,9 +7,8 @@ use jiff::{Timestamp, civil::Date, tz::Offset};
 use serde::Serialize;
 
 use super::{
-    ByVerdict, MAX_PATH_BYTES, PathRow, Top, cut,
     heaviest::{Extent, Heaviest},
-    shown,
+    rows::{ByVerdict, MAX_PATH_BYTES, PathRow, Top, cut, shown},
 };
 use crate::{
     formats::logs::Record,

@@ -4,6 +4,7 @@ mod bloom;
 mod crawlers;
 mod heaviest;
 mod others;
+mod rows;
 mod timeline;
 
 use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
@@ -13,7 +14,7 @@ pub use crawlers::{CrawlerRow, Crawlers, Fault, Incident};
 pub use heaviest::{Extent, Heaviest, Load};
 use jiff::Timestamp;
 pub use others::{Others, Tables};
-use serde::Serialize;
+pub use rows::{MAX_DISTINCT_ADDRESSES, Top};
 use strum::VariantArray;
 pub use timeline::{Period, Timeline};
 
@@ -23,72 +24,8 @@ use crate::policy::identity::{
     verdict::{Evidence, Judgement, Verdict},
 };
 
-const MAX_PATH_BYTES: usize = 300;
 /// These capacities are just under the sizes at which a hash table doubles.
 const TRACKED_IMPOSTORS: usize = 57_000;
-pub const MAX_DISTINCT_ADDRESSES: usize = 1_800_000;
-
-/// How many rows each table shows. Zero is all that were kept.
-#[derive(Clone, Copy)]
-pub struct Top(pub usize);
-
-impl Top {
-    pub fn rows(self) -> usize {
-        if self.0 == 0 { usize::MAX } else { self.0 }
-    }
-}
-
-fn cut(text: &[u8], max_bytes: usize) -> &[u8] {
-    &text[..text.len().min(max_bytes)]
-}
-
-fn shown(text: &[u8]) -> String {
-    String::from_utf8_lossy(text).into()
-}
-
-#[derive(Serialize)]
-pub struct PathRow {
-    pub path: String,
-    #[serde(flatten)]
-    pub load: Load,
-}
-
-#[derive(Clone, Copy, Default, Serialize)]
-pub struct ByVerdict {
-    pub verified: u64,
-    pub impostor: u64,
-    pub unknown: u64,
-    pub exempt: u64,
-}
-
-impl ByVerdict {
-    fn add(&mut self, verdict: Verdict, amount: u64) {
-        let count = match verdict {
-            Verdict::Verified => &mut self.verified,
-            Verdict::Impostor => &mut self.impostor,
-            Verdict::Exempt => &mut self.exempt,
-            Verdict::Unknown | Verdict::None => &mut self.unknown,
-        };
-        *count = count.saturating_add(amount);
-    }
-
-    fn each(self) -> [(Verdict, u64); 4] {
-        [
-            (Verdict::Verified, self.verified),
-            (Verdict::Unknown, self.unknown),
-            (Verdict::Exempt, self.exempt),
-            (Verdict::Impostor, self.impostor),
-        ]
-    }
-
-    fn of(self, verdict: Verdict) -> u64 {
-        self.each().iter().find(|(each, _)| *each == verdict).map_or(0, |(_, count)| *count)
-    }
-
-    pub fn total(self) -> u64 {
-        self.each().iter().map(|(_, count)| count).sum()
-    }
-}
 
 /// An impostor's first claim, and why it was false.
 pub struct FalseClaim {

@@ -6,9 +6,8 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::{
-    MAX_DISTINCT_ADDRESSES, MAX_PATH_BYTES, PathRow, Top, cut,
     heaviest::{Extent, Heaviest, Load},
-    shown,
+    rows::{MAX_DISTINCT_ADDRESSES, MAX_PATH_BYTES, PathRow, Top, cut, shown},
 };
 use crate::{
     control::NetworkReport,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::ByVerdict;
+use super::rows::ByVerdict;
 use crate::policy::identity::verdict::Verdict;
 
 const MAX_PERIODS: usize = 120;

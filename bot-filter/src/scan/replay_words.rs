@@ -1,10 +1,7 @@
 //! A replay for people: first whom it would have harmed, and then what it would have saved.
 
 use super::{
-    ReplayReport,
-    effects::{ClientRow, Stopped},
-};
-use crate::scan::{
+    replay::{ClientRow, ReplayReport, Stopped},
     sections::{Cell, Section},
     tally::{Extent, Load},
     words::{count, counted, share, size},
