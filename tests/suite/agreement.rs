@@ -173,6 +173,6 @@ fn check_follow_and_replay_make_the_same_bans() {
     let repeats =
         runs.iter().flat_map(|bans| bans.windows(2)).filter(|pair| pair[0] == pair[1]).count();
     let count = |part: &str| runs.iter().flatten().filter(|ban| ban.contains(part)).count();
-    assert!(count("") > 60 && count("/24") > 0 && count("impostor") > 0 && repeats > 5, "{runs:?}");
+    assert!(count("") > 60 && count("/48") > 0 && count("impostor") > 0 && repeats > 5, "{runs:?}");
     assert_eq!([count("203.0.113.0/24"), count("104.16."), count("198.18.")], [0; 3]);
 }

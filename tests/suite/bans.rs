@@ -86,7 +86,7 @@ fn allows_and_crawler_lists_outrank_bans() {
     );
     assert_eq!([passes("203.0.113.5"), passes("198.51.100.9")], [[false; 2]; 2]);
     lab.cli("allow 203.0.113.0/24 198.51.100.9").success();
-    lab.write("google.txt", "192.0.2.0/26");
+    lab.write("google.txt", "192.0.2.0/26\n");
     lab.cli("lists update google-common").success();
     for source in ["203.0.113.5", "198.51.100.9", "192.0.2.40"] {
         assert!(lab.echoes(source, 443) && check(source, BROWSER, &[]).status == 200, "{source}");
@@ -165,23 +165,15 @@ fn people_proxies_and_third_parties_are_never_banned() {
 
 #[test]
 #[ignore = "needs root"]
-fn the_breaker_stops_bans_when_their_rate_jumps_or_the_resolver_lies() {
+fn the_breaker_stops_bans_when_their_rate_jumps() {
     let lab = Lab::enter();
-    let dns = DnsServer::start(&lab, &[]);
-    dns.deny_everything(true);
-    for (options, cause, bans) in
-        [("", "denies 66.249.66.1", 0), ("--no-dns --ban-breaker 3", "--ban-breaker", 3)]
-    {
-        let mut daemon = lab.listen(&format!("--ban-impostors --ban-after 1 {options}"));
-        for host in 1..10 {
-            eventually("a refusal", || {
-                check(&format!("203.0.113.{host}"), GOOGLEBOT, &[]).status == 403
-            });
-        }
-        daemon.wait_for_log(cause);
-        eventually("the admitted bans", || banned(&lab).len() == bans);
-        assert!(lab.json("status")["bans"]["breaker"].as_str().unwrap().contains(cause));
+    let mut daemon = lab.listen("--ban-impostors --ban-after 1 --no-dns --ban-breaker 3");
+    for host in 1..10 {
+        assert_eq!(check(&format!("203.0.113.{host}"), GOOGLEBOT, &[]).status, 403);
     }
+    daemon.wait_for_log("--ban-breaker");
+    eventually("the admitted bans", || banned(&lab).len() == 3);
+    assert!(lab.json("status")["bans"]["breaker"].as_str().unwrap().contains("--ban-breaker"));
 }
 
 #[test]

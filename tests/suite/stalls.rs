@@ -32,10 +32,11 @@ fn a_log_that_nobody_reads_loses_lines_and_stalls_nothing() {
     let works = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
         eventually("the start", || lab.cli("status").code == 0);
         // In a dry run, each of these requests logs a ban.
+        let mut clients = (1_u32..).map(|number| format!("2001:db8:1:{number:x}::1"));
         eventually("dropped lines", || {
-            assert!(
-                (0..500).all(|_| check("203.0.113.9", GOOGLEBOT, &[]).outcome().1 == "impostor")
-            );
+            for client in clients.by_ref().take(500) {
+                assert_eq!(check(&client, GOOGLEBOT, &[]).outcome().1, "impostor");
+            }
             lab.cli("status").success().contains("log lines were dropped")
         });
         lab.cli("unban 203.0.113.9").success();

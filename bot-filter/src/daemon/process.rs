@@ -49,7 +49,7 @@ pub fn run(invocation: Invocation, settings: Settings) -> Result<()> {
     let _state_lock = lock_state(&fixed.state_dir)?;
 
     // Signals are caught from here on, so that an early one still detaches.
-    let signals = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let signals = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let [mut hangup, mut interrupt, mut terminate] = {
         let _inside = signals.enter();
         [

@@ -11,7 +11,8 @@ local entries, order, ends, state = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local new_epoch, seen, batch_size = ARGV[1], ARGV[2], ARGV[3]
 -- Times are 20 digits, as a version's first are, so they compare as text. `Membership` explains these two.
 local in_step_at, known_forgotten_until = ARGV[4], ARGV[5]
-local FIRST_CHANGE = 6
+local known_epoch = ARGV[6]
+local FIRST_CHANGE = 7
 local TIME_DIGITS, VERSION_DIGITS = 20, 60
 local NEVER = string.rep('0', TIME_DIGITS)
 local MAX_FORGOTTEN = 4000
@@ -46,7 +47,10 @@ if markers < #KEYS then
 end
 
 local forgotten_until = redis.call('HGET', state, 'forgotten_until') or NEVER
-local latest = known_forgotten_until
+local epoch = redis.call('HGET', state, 'epoch')
+-- A caller that has yet to hear of a loss has not offered its entries again. Were its time taken now,
+-- a host that returns would take each missing entry for a lifted one.
+local latest = known_epoch == epoch and known_forgotten_until or NEVER
 local ended = redis.call('ZRANGEBYSCORE', ends, '-inf', '(' .. redis.call('TIME')[1], 'LIMIT', 0, MAX_FORGOTTEN)
 if #ended > 0 then
     for _, value in ipairs(redis.call('HMGET', entries, unpack(ended))) do
@@ -87,4 +91,4 @@ for at = 1, #changed, 2 do
     values[#values + 1] = redis.call('HGET', entries, changed[at])
     seen = changed[at + 1]
 end
-return { redis.call('HGET', state, 'epoch'), seen, values, turned_down, forgotten_until }
+return { epoch, seen, values, turned_down, forgotten_until }

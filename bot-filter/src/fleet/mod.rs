@@ -78,6 +78,7 @@ impl Connection {
             &[membership.in_step_at, membership.forgotten_until]
                 .map(|time| digits(time).to_string()),
         );
+        call.arg(cursor.epoch.as_deref().unwrap_or_default());
         for entry in changes {
             let until = shared_until(entry).map(|time| time.as_second().to_string());
             call.arg(format!("{} {}", entry.kind, entry.prefix))

@@ -3,13 +3,16 @@
 //! It gives up on anything unusual. For a line that it does read, the general reader gives the
 //! same record.
 
-use std::{borrow::Cow, net::IpAddr};
+use std::borrow::Cow;
 
 use memchr::{memchr, memchr2};
 
-use crate::logs::{
-    record::{Part, Parts, Record, split_request},
-    time,
+use crate::{
+    logs::{
+        record::{Part, Parts, Record, split_request},
+        time,
+    },
+    policy::address::canonical,
 };
 
 /// `17/May/2015:10:05:03 +0000`
@@ -47,7 +50,7 @@ pub fn read(line: &[u8]) -> Option<Record<'_>> {
     }
     Some(Record {
         time: Some(time::parse(time)?),
-        peer: str::from_utf8(peer).ok()?.parse::<IpAddr>().ok()?.to_canonical(),
+        peer: canonical(str::from_utf8(peer).ok()?.parse().ok()?),
         forwarded_for: Cow::Borrowed(&[]),
         host: Cow::Borrowed(&[]),
         method: method.into(),
@@ -88,10 +91,11 @@ mod tests {
     use super::*;
     use crate::logs::{Choice, Format, Reader};
 
-    const LINES: [&str; 3] = [
+    const LINES: [&str; 4] = [
         r#"192.0.2.5 - - [17/May/2015:12:05:03 +0200] "GET /a?b=1 HTTP/1.1" 200 7 "-" "Bot/1 (x)""#,
         r#"2001:db8::1 - - [01/Jan/2026:00:00:00 -0100] "HEAD /" 304 - "http://a/" "-" "-""#,
         r#"::ffff:192.0.2.5 - - [17/MAY/2015:12:05:03 +0000] "/a b" 0 0 "" """#,
+        r#"64:ff9b::c000:205 - - [17/May/2015:12:05:03 +0000] "GET / HTTP/2.0" 200 1 "-" "-""#,
     ];
 
     /// The sample has a user's name, so this format leaves every line to the general reader.
