@@ -293,8 +293,11 @@ fn log_spares_the_signer(failure: Option<Reply>, verdict: &str) {
     let url = server.set("/keys", failure.unwrap_or(Reply::ok(signed.directory.clone())));
     let rule = "[[rule]]\nname = 'seen'\nstatus = 200\naction = 'ban 1h'\n";
     lab.configure(&format!("{CATALOG_ENTRY}key-directory = '{url}'\n{rule}"));
-    let mut daemon =
-        lab.run(&format!("--listen {CHECKS} --no-dns --site example.com --follow access.log"));
+    // A log earns no ban while a CDN's list is awaited.
+    let mut daemon = lab.run(&format!(
+        "--listen {CHECKS} --no-dns --site example.com --follow access.log \
+         --list cloudfront=198.18.1.0/24 --list fastly=198.18.2.0/24"
+    ));
     eventually("the first download", || {
         let directory = directory(&lab);
         directory["keys"] == 1 || directory["error"].is_string()

@@ -228,13 +228,14 @@ fn another_hosts_ban_does_not_drop_a_crawler_that_this_one_has_verified() {
 fn a_resolver_that_denies_everything_makes_no_impostor() {
     let lab = Lab::enter();
     let dns = DnsServer::start(&lab, &YANDEX);
-    let _daemon = lab.listen("");
+    let _daemon = lab.listen("--ban-impostors");
     eventually("an impostor's refusal", || check("203.0.113.9", "YandexBot/3", &[]).status == 403);
     dns.deny_everything(true);
     eventually("the warning", || {
         assert_eq!(check(YANDEXBOT, "YandexBot/3", &[]).outcome(), (200, "unknown"));
         warnings(&lab).contains("denies 66.249.66.1")
     });
+    assert!(lab.json("status")["bans"]["breaker"].to_string().contains("denies 66.249.66.1"));
     let checked = lab.cli("check 203.0.113.5 --offline --user-agent YandexBot");
     assert!(checked.code == 3 && checked.stderr.contains("denies 66.249.66.1"), "{checked:?}");
     dns.deny_everything(false);
