@@ -6,6 +6,8 @@ use anyhow::{Context, Result, ensure};
 use bot_filter_common::address::{Address, LOCAL_V4, LOCAL_V6, V4, V6};
 use ipnet::{IpNet, Ipv6Net};
 
+pub const NAT64: IpNet =
+    IpNet::new_assert(IpAddr::V6(Ipv6Addr::new(0x64, 0xff9b, 0, 0, 0, 0, 0, 0)), 96);
 /// Teredo's range, and the one for a network's own NAT64. Their gateways put strangers side by side,
 /// in a way that the address does not show.
 const GATEWAYS: [Ipv6Net; 2] = [
@@ -44,7 +46,7 @@ pub fn prefix(text: &str) -> Option<IpNet> {
     prefix_with_host_bits(text).map(|prefix| prefix.trunc())
 }
 
-/// A mapped prefix becomes IPv4.
+/// A mapped prefix, or a part of NAT64's, becomes IPv4.
 fn prefix_with_host_bits(text: &str) -> Option<IpNet> {
     let Some((network, length)) = text.trim().split_once('/') else {
         return address(text).map(IpNet::from);
@@ -52,8 +54,10 @@ fn prefix_with_host_bits(text: &str) -> Option<IpNet> {
     let (network, length): (IpAddr, u8) = (network.parse().ok()?, length.parse().ok()?);
     let prefix = match network.to_canonical() {
         mapped @ IpAddr::V4(_) if network.is_ipv6() => IpNet::new(mapped, length.checked_sub(96)?),
-        // Only a single address is translated, since lists of reserved ranges hold NAT64's whole.
-        _ if length == 128 && network.is_ipv6() => Ok(canonical(network).into()),
+        // NAT64's whole range stays as it is, since the lists of reserved ranges hold it.
+        _ if length > NAT64.prefix_len() && network.is_ipv6() && canonical(network).is_ipv4() => {
+            IpNet::new(canonical(network), length - NAT64.prefix_len())
+        }
         _ => IpNet::new(network, length),
     };
     prefix.ok()
@@ -170,6 +174,8 @@ mod tests {
         assert_eq!(prefix("192.0.2.9/24"), "192.0.2.0/24".parse().ok());
         assert_eq!(prefix("::ffff:192.0.2.0/120"), "192.0.2.0/24".parse().ok());
         assert_eq!(prefix("::ffff:192.0.2.0/64"), None);
+        assert_eq!(prefix("64:ff9b::192.0.2.0/120"), "192.0.2.0/24".parse().ok());
+        assert_eq!(prefix("64:ff9b::/96"), Some(NAT64));
         assert_eq!(prefix("192.0.2.0/33"), None);
     }
 

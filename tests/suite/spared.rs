@@ -71,6 +71,8 @@ fn a_load_balancer_that_is_not_named_earns_no_ban_also_after_a_restart() {
     let daemon = lab.filter(OPTIONS);
     browse_through_the_balancer(&lab);
     probe_through_the_balancer(&lab, "203.0.113.1");
+    let why = lab.cli(&format!("why {BALANCER}")).success();
+    assert!(why.contains("--trusted-proxy 198.51.100.50") && !why.contains("allow"), "{why}");
     let replay = lab.json("scan access.log --offline --no-dns --recipe probes");
     assert_eq!(replay["replay"]["bans_total"], 1);
     assert!(replay["warnings"].to_string().contains("--trusted-proxy 198.51.100.50"));
@@ -169,6 +171,7 @@ fn a_subnet_ban_spares_this_host_and_a_narrow_cdn_whichever_comes_first() {
     let statuses =
         ["198.51.100.80", "198.51.100.81"].map(|client| check(client, BROWSER, &[]).status);
     assert_eq!(statuses, [200, 403]);
+    assert_eq!(lab.json("why 198.51.100.80")["blocked"], false);
 }
 
 #[test]
@@ -188,8 +191,10 @@ fn a_crawler_that_dns_has_verified_is_served_after_a_restart() {
     lab.cli("ban 203.0.113.0/24").success();
     let is_the_only_one_served = || !drops(&lab, YANDEXBOT) && drops(&lab, "203.0.113.6");
     assert!(is_the_only_one_served());
-    let why = lab.json("why 203.0.113.5 --user-agent YandexBot");
-    assert!(why["blocked"] == false && why["verdict"] == "verified", "{why}");
+    for agent in ["", "--user-agent YandexBot"] {
+        let why = lab.json(&format!("why 203.0.113.5 {agent}"));
+        assert!(why["blocked"] == false && why["verdict"] == "verified", "{why}");
+    }
 
     daemon.stop(Signal::SIGTERM);
     let _daemon = lab.listen("--iface web0 --block 203.0.113.0/25");
@@ -216,6 +221,7 @@ fn another_hosts_ban_does_not_drop_a_crawler_that_this_one_has_verified() {
         [banned(&lab), banned(&other[0])] == [["203.0.113.9/32"]; 2]
     });
     converge(&other, YANDEXBOT, false);
+    assert!(other[0].cli("why 203.0.113.9").success().contains("was taken back"));
     other[0].cli("ban 203.0.113.0/24").success();
     eventually("the operator's ban arrives", || {
         assert!(!drops(&lab, YANDEXBOT));

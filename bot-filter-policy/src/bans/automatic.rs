@@ -9,9 +9,10 @@ use super::{
     cause::BanCause,
     ledger::{Entry, Kind, Ledger, State, ended},
 };
-use crate::{protection::Protection, time::Now};
+use crate::{address::subscriber, protection::Protection, time::Now};
 
 const MAX_DOUBLED_PERIOD: Duration = Duration::from_hours(24);
+const LEFT_ALONE_FOR: SignedDuration = SignedDuration::from_hours(24);
 
 /// A ban that a request has earned.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,10 +52,7 @@ pub fn entries(
 ) -> Vec<Entry> {
     let mut entries = BTreeMap::new();
     for ban in earned {
-        let client = ban.cause.client();
-        let Some(prefix) = client.and_then(|client| protection.bannable(ban.prefix, client)) else {
-            continue;
-        };
+        let Some(prefix) = bannable_part(ban, ledger, protection, now) else { continue };
         let previous = ledger.get((Kind::Ban, prefix));
         if !previous.is_some_and(|entry| entry.applies(now)) {
             let entry = || ledger.supersede(ban.entry(prefix, previous, host, now));
@@ -64,15 +62,32 @@ pub fn entries(
     entries.into_values().collect()
 }
 
+/// Another host may know of someone who is spared, and this one not. So a prefix that was taken back
+/// is left alone for a day.
+fn bannable_part(
+    ban: &EarnedBan,
+    ledger: &Ledger,
+    protection: Protection,
+    now: Now,
+) -> Option<IpNet> {
+    let client = ban.cause.client()?;
+    let is_left_alone = |entry: &Entry| {
+        entry.was_taken_back() && now.wall.duration_since(entry.changed_at) < LEFT_ALONE_FOR
+    };
+    let wanted = [ban.prefix, subscriber(client), client.into()].into_iter().find(|prefix| {
+        ban.prefix.contains(prefix) && !ledger.get((Kind::Ban, *prefix)).is_some_and(is_left_alone)
+    })?;
+    protection.bannable(wanted, client)
+}
+
 /// The changes that end those of `bans` that are automatic and harm someone who is spared. The
 /// client that earned one stays banned by itself, for the time that was left.
 ///
-/// They are this host's own changes, so a fleet's other hosts, which may not know of the harm, follow.
+/// They go to the fleet, so that its other hosts, which may not know of the harm, follow.
 pub fn take_back<'a>(
     bans: impl IntoIterator<Item = &'a Entry>,
     ledger: &Ledger,
     protection: Protection,
-    host: &str,
     now: Now,
 ) -> Vec<Entry> {
     let is_harmful = |ban: &&Entry| {
@@ -82,7 +97,7 @@ pub fn take_back<'a>(
     for ban in bans.into_iter().filter(is_harmful) {
         let just_after = ban.changed_at.checked_add(SignedDuration::from_micros(1));
         let changed_at = just_after.unwrap_or(ban.changed_at).max(now.wall);
-        let change = Entry { changed_at, host: host.into(), ..ban.clone() };
+        let change = Entry { changed_at, ..ban.clone() };
         // A lift would end the other bans inside the prefix too, while an expiry ends only this one.
         changes.push(Entry { expires_at: Some(now.wall), shortens: true, ..ended(&change, now) });
 

@@ -122,7 +122,7 @@ fn a_lift_ends_the_same_bans_here_and_on_other_hosts() {
         let counts = (plan.changed, plan.skipped.len(), plan.kept.count);
         assert_eq!(counts, (changed, skipped, kept), "{lifted} {note:?}");
         let entries: Vec<Entry> = plan.entries.into_iter().map(|it| here.supersede(it)).collect();
-        let accepted = merge(&there, entries.clone(), no_protection(), "web2", NOW).accepted;
+        let accepted = merge(&there, entries.clone(), no_protection(), NOW).accepted;
         put_all(&mut here, entries);
         put_all(&mut there, accepted);
         assert_eq!([notes(&here), notes(&there)], [after; 2], "{lifted} {note:?}");
@@ -180,7 +180,7 @@ fn only_what_is_lost_and_unexpired_is_recovered_and_any_real_change_outranks_it(
         let lifts = lift(Kind::Ban, &targets(lifted), &ledger, "web1", EARLIER).entries;
         let lifts = lifts.into_iter().map(|lift| ledger.supersede(lift)).collect();
         ledger.put(entry.clone());
-        let accepted = merge(&ledger, lifts, no_protection(), "web2", NOW).accepted;
+        let accepted = merge(&ledger, lifts, no_protection(), NOW).accepted;
         put_all(&mut ledger, accepted);
         assert_eq!(notes(&ledger), "", "{lifted}");
     }

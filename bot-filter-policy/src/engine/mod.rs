@@ -186,7 +186,7 @@ impl Engine {
         let address = client.address;
         let proxy = match browser {
             _ if client.forwards == Forwards::Surely => address.into(),
-            Some(agent) if self.census.is_like_a_proxy(address, agent, now.uptime) => {
+            Some(agent) if self.census.is_like_a_proxy(client, agent, now.uptime) => {
                 subscriber(address)
             }
             _ => return Vec::new(),

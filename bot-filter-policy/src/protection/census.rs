@@ -6,7 +6,6 @@
 
 use std::{
     hash::BuildHasher,
-    net::IpAddr,
     sync::{
         Arc, Mutex,
         atomic::{AtomicU64, Ordering},
@@ -17,11 +16,17 @@ use std::{
 use foldhash::fast::FixedState;
 use ipnet::IpNet;
 
-use crate::{address::subscriber, identity::crawler::Crawler};
+use crate::{
+    address::subscriber,
+    identity::crawler::Crawler,
+    request::client::{Client, Forwards},
+};
 
 /// A client that has been away for this long is forgotten.
 const MEMORY: Duration = Duration::from_mins(30);
 const MIN_BROWSERS: usize = 5;
+/// For a client that has sent `X-Forwarded-For` with every request, as no browser does.
+const MIN_FORWARDED_BROWSERS: usize = 3;
 /// A proxy has at least this many browsers for each client that is no proxy.
 const BROWSERS_PER_OTHER_CLIENT: usize = 2;
 const MAX_BROWSERS: usize = 64;
@@ -41,6 +46,14 @@ struct Sender {
     last_seen: Duration,
     /// A hash of each of its User-Agents.
     browsers: Vec<u64>,
+    always_forwards: bool,
+}
+
+impl Sender {
+    fn carries_many(&self) -> bool {
+        self.browsers.len()
+            >= if self.always_forwards { MIN_FORWARDED_BROWSERS } else { MIN_BROWSERS }
+    }
 }
 
 #[derive(Default)]
@@ -54,35 +67,42 @@ pub struct Census {
 impl Census {
     /// Counts a browser's request, and returns whether its sender looks like a proxy.
     #[inline]
-    pub fn is_like_a_proxy(&self, address: IpAddr, agent: &[u8], uptime: Duration) -> bool {
+    pub fn is_like_a_proxy(&self, client: Client, agent: &[u8], uptime: Duration) -> bool {
         let is_resting = uptime.as_secs() < self.rests_until.load(Ordering::Relaxed);
-        !is_resting && self.count(subscriber(address), agent, uptime)
+        !is_resting && self.count(client, agent, uptime)
     }
 
-    fn count(&self, prefix: IpNet, agent: &[u8], uptime: Duration) -> bool {
+    fn count(&self, client: Client, agent: &[u8], uptime: Duration) -> bool {
         // A request that finds another being counted is left out, so that it never waits.
         let Ok(mut senders) = self.senders.try_lock() else { return false };
         senders.retain(|sender| uptime < sender.last_seen + MEMORY);
+        let prefix = subscriber(client.address);
         let index =
             senders.iter().position(|sender| sender.prefix == prefix).unwrap_or_else(|| {
                 if senders.len() == MAX_CLIENTS {
                     senders.sort_unstable_by_key(|sender| std::cmp::Reverse(sender.last_seen));
                     senders.pop();
                 }
-                senders.push(Sender { prefix, last_seen: uptime, browsers: Vec::new() });
+                senders.push(Sender {
+                    prefix,
+                    last_seen: uptime,
+                    browsers: Vec::new(),
+                    always_forwards: true,
+                });
                 senders.len() - 1
             });
         let (sender, browser) = (&mut senders[index], FixedState::default().hash_one(agent));
         sender.last_seen = uptime;
+        sender.always_forwards &= client.forwards == Forwards::ByItsOwnWord;
         if sender.browsers.len() < MAX_BROWSERS && !sender.browsers.contains(&browser) {
             sender.browsers.push(browser);
         }
-        let browsers = sender.browsers.len();
-        let others = || senders.iter().filter(|other| other.browsers.len() < MIN_BROWSERS);
+        let (browsers, carries_many) = (sender.browsers.len(), sender.carries_many());
+        let others = || senders.iter().filter(|other| !other.carries_many());
         // Only recent clients make a crowd, so that the count starts again before it is forgotten.
         if others().filter(|other| uptime < other.last_seen + MEMORY / 2).count() >= CROWD {
             self.rests_until.store(uptime.as_secs() + 1, Ordering::Relaxed);
         }
-        browsers >= MIN_BROWSERS && browsers >= others().count() * BROWSERS_PER_OTHER_CLIENT
+        carries_many && browsers >= others().count() * BROWSERS_PER_OTHER_CLIENT
     }
 }

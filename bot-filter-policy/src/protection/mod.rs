@@ -21,7 +21,7 @@ use self::{
     precedence::{Class, Traffic},
 };
 use crate::{
-    address::{is_local, is_too_wide, shown, subscriber},
+    address::{NAT64, is_local, is_too_wide, shown, subscriber},
     identity::verdict::{Evidence, Judgement, Verdict},
     list::{ALLOW_COMMAND, List, ListSpec, Role, Standing},
     list_set::ListSet,
@@ -32,6 +32,8 @@ use crate::{
 /// Why a prefix may not be banned.
 pub enum Spared<'a> {
     TooWide,
+    /// It is NAT64's range, so it would hold nobody.
+    Translated,
     /// With the list's prefix that is in the way.
     Listed(&'a List, IpNet),
     /// With the crawler's address.
@@ -44,15 +46,34 @@ impl fmt::Display for Spared<'_> {
             Self::TooWide => out.write_str(
                 "it is wider than /8, or /20 for IPv6; put so wide a range in a --block list",
             ),
+            Self::Translated => out.write_str(
+                "a visitor who comes through NAT64 counts as the IPv4 address inside; ban that",
+            ),
             Self::Listed(List { spec, .. }, held) => {
                 write!(out, "the {} list {} holds {held}", spec.role, spec.name)
             }
             Self::Crawler(address) => write!(
                 out,
-                "DNS has verified a crawler at {}; to keep it out, refuse it under [policy]",
+                "DNS has verified a crawler at {}; to keep it out, refuse it under [policy]. It can be \
+                 banned once a request of its has been refused",
                 shown(*address)
             ),
         }
+    }
+}
+
+/// It is shown as a warning that names the fix.
+pub struct UnnamedProxy(pub IpNet);
+
+impl fmt::Display for UnnamedProxy {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(
+            out,
+            "{0} seems to be a proxy or a load balancer, so it earns no automatic ban, and the \
+             crawlers behind it stay unknown. If it is yours, add --trusted-proxy {0}, and any log \
+             that bot-filter reads needs X-Forwarded-For; if not, `bot-filter ban` can stop it",
+            shown(self.0)
+        )
     }
 }
 
@@ -68,6 +89,9 @@ impl<'a> Protection<'a> {
     /// Why a command may not ban the prefix. It may ban a range around someone who is spared,
     /// because they outrank the ban.
     pub fn from_a_command(self, prefix: IpNet) -> Option<Spared<'a>> {
+        if prefix.addr() == NAT64.addr() && prefix.contains(&NAT64) {
+            return Some(Spared::Translated);
+        }
         let is_one_client = subscriber(prefix.addr()).contains(&prefix);
         let crawler = self.learned.overlapping(Finding::Crawler, prefix).filter(|_| is_one_client);
         self.outranks_all_of(prefix, ListSpec::is_trusted).or(crawler.map(Spared::Crawler))
@@ -162,6 +186,7 @@ impl<'a> Protection<'a> {
         if traffic == Traffic::Requests && is_verified
             || !is_banned && precedence::blocklist(address, self.lists, traffic).is_none()
             || self.learned.own_address_in(address.into()).is_some()
+            || self.learned.overlapping(Finding::Crawler, address.into()).is_some()
         {
             return Class::Unverified;
         }
@@ -180,20 +205,20 @@ impl<'a> Protection<'a> {
         self.learned.all(Finding::Crawler).into_iter().filter(is_stopped).collect()
     }
 
+    /// The likely proxy at this address, if the operator has yet to name it.
+    pub fn unnamed_proxy(self, address: IpAddr) -> Option<UnnamedProxy> {
+        let proxy = self.learned.overlapping(Finding::Proxy, address.into())?;
+        self.lists.overlapping(proxy, ListSpec::is_proxy).is_none().then_some(UnnamedProxy(proxy))
+    }
+
     /// What the operator should name, so that bans can reach the clients behind it.
     pub fn warnings(self) -> Vec<String> {
         const MAX_NAMED: usize = 8;
-        let mut proxies = self.learned.all(Finding::Proxy);
-        proxies.retain(|proxy| self.lists.overlapping(*proxy, ListSpec::is_proxy).is_none());
-        let warning = |proxy: &IpNet| {
-            format!(
-                "{0} seems to be a proxy or a load balancer, so it earns no ban, and the crawlers \
-                 behind it stay unknown. If it is yours, add --trusted-proxy {0}, and have your \
-                 logs record X-Forwarded-For; if not, `bot-filter ban` can stop it",
-                shown(*proxy)
-            )
-        };
-        let mut warnings: Vec<String> = proxies.iter().take(MAX_NAMED).map(warning).collect();
+        let learned = self.learned.all(Finding::Proxy).into_iter();
+        let proxies: Vec<_> =
+            learned.filter_map(|proxy| self.unnamed_proxy(proxy.addr())).collect();
+        let mut warnings: Vec<String> =
+            proxies.iter().take(MAX_NAMED).map(ToString::to_string).collect();
         if proxies.len() > MAX_NAMED {
             warnings
                 .push(format!("{} more addresses seem to be proxies", proxies.len() - MAX_NAMED));

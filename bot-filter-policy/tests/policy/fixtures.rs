@@ -246,7 +246,7 @@ impl Site {
                 }
                 Effect::Learn(lesson) => {
                     let around = self.ledger.overlapping(Kind::Ban, lesson.prefix);
-                    take_back(around, &self.ledger, protection, "web1", now)
+                    take_back(around, &self.ledger, protection, now)
                 }
                 Effect::Fetch { .. } | Effect::Report(_) => continue,
             };

@@ -76,7 +76,7 @@ fn a_subnet_ban_that_came_first_or_from_another_host_is_narrowed() {
         let ban: Vec<Entry> = first.ledger.all().cloned().collect();
         let receive = |site: &mut Site, arrivals| {
             let protection = site.engine.protection(site.context().judge);
-            let merged = merge(&site.ledger, arrivals, protection, "web2", site.now);
+            let merged = merge(&site.ledger, arrivals, protection, site.now);
             site.engine.put(&mut site.ledger, merged.accepted);
             merged.corrections.iter().map(|key| site.ledger.get(*key).unwrap().clone()).collect()
         };
@@ -86,10 +86,24 @@ fn a_subnet_ban_that_came_first_or_from_another_host_is_narrowed() {
 
         move_in(&mut first);
         let protection = first.engine.protection(first.context().judge);
-        let changes = take_back(first.ledger.automatic(), &first.ledger, protection, "", START);
+        let changes = take_back(first.ledger.automatic(), &first.ledger, protection, START);
         first.engine.put(&mut first.ledger, changes);
         assert_eq!([first.bans(), second.bans(), third.bans()], [expected; 3], "neighbour {index}");
     }
+}
+
+#[test]
+fn a_subnet_that_another_host_has_taken_back_is_not_banned_again() {
+    let [mut site, mut other] = [(); 2].map(|()| Site::with_rules(&[SUBNET_TRAP]));
+    other.take(&yandexbot("203.0.113.80"));
+    site.take(&probe("203.0.113.9"));
+    let protection = other.engine.protection(other.context().judge);
+    let changes = take_back(site.ledger.automatic(), &site.ledger, protection, START);
+    site.engine.put(&mut site.ledger, changes);
+
+    site.take(&probe("203.0.113.10"));
+    assert_eq!(site.bans(), "203.0.113.9/32 203.0.113.10/32");
+    assert!(site.ledger.all().all(|ban| ban.repeat == 1 && &*ban.host == "web1"));
 }
 
 #[test]
@@ -110,12 +124,14 @@ fn a_command_may_ban_a_range_around_those_who_outrank_it() {
     let protection = site.engine.protection(site.context().judge);
     let may_ban = |text| protection.from_a_command(parse_prefix(text).unwrap()).is_none();
     assert_eq!(["203.0.113.0/24", "203.0.113.5", "192.0.2.5"].map(may_ban), [true, false, false]);
+    assert_eq!(["64:ff9b::/64", "64:ff9b::203.0.113.0/120"].map(may_ban), [false, true]);
 
     let ban = Entry::new(Kind::Ban, parse_prefix("203.0.113.0/24").unwrap(), "", "", START);
     site.engine.put(&mut site.ledger, vec![ban]);
     let passes = |visit: Visit| site.decision(&visit) == Decision::Pass;
     let visits = [visit("203.0.113.80", BROWSER), yandexbot("203.0.113.5"), probe("203.0.113.9")];
     assert_eq!(visits.map(passes), [true, true, false]);
+    assert!(passes(visit("203.0.113.5", BROWSER)));
     assert_eq!(site.engine.crawlers_to_trust(site.context().judge), *prefixes("203.0.113.5"));
 }
 
@@ -174,6 +190,20 @@ fn an_address_that_carries_most_of_the_sites_browsers_is_taken_for_a_proxy() {
             [is_a_proxy; 3],
             "{browsers} browsers beside {other_clients} clients"
         );
+    }
+}
+
+#[test]
+fn three_browsers_show_a_proxy_if_each_request_says_whose_it_is() {
+    let forwarded = format!("198.18.0.1, {BALANCER}");
+    for (browsers, first_chain, is_a_proxy) in
+        [(3, &*forwarded, true), (2, &*forwarded, false), (3, BALANCER, false)]
+    {
+        let mut site = Site::with_rules(&[SUBNET_TRAP]);
+        browse(&mut site, first_chain, 1, 200);
+        browse(&mut site, &forwarded, browsers, 200);
+        site.take(&probe(&forwarded));
+        assert_eq!(site.bans().is_empty(), is_a_proxy, "{browsers} after {first_chain}");
     }
 }
 

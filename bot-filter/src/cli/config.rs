@@ -14,6 +14,8 @@ use crate::{
     lists,
     lists::Cache,
     networks,
+    policy::{identity::judge::Judge, list_set::ListSet},
+    system::clock,
 };
 
 #[derive(clap::Subcommand)]
@@ -70,12 +72,16 @@ fn check(context: &Context, options: Options) -> Result<()> {
     let absent =
         settings.interfaces.iter().filter_map(|name| interface::usable(&present, name).err());
     let absent = absent.map(|error| format!("{error:#}")).collect();
+    let (advice, lists) = (settings.advice(&lists), ListSet::from(lists));
+    let judge =
+        Judge { lists: &lists, uses_dns: settings.uses_dns, refetches: false, now: clock::now() };
     let report = Checked {
         valid: true,
         file: context.paths.config_file().map(|path| path.display().to_string()),
         warnings: [
             settings.warnings(&interface::ephemeral_ports()),
-            settings.advice(&lists),
+            advice,
+            judge.outdated_lists(&settings.catalog),
             Vec::from_iter(networks::waiting(&sources, &networks)),
             absent,
             context.hidden_by_the_unit(&settings),

@@ -62,9 +62,7 @@ pub fn install(settings: Settings) -> Result<(Current, Book)> {
     let (Settings { fixed, interfaces, .. }, now) = (&*view.settings, clock::now());
     // The lists and this host's addresses may have changed since the bans were stored.
     let protection = engine.protection(view.verifier().judge(now));
-    book.change_at_the_start(|ledger| {
-        take_back(ledger.automatic(), ledger, protection, &fixed.host, now)
-    })?;
+    book.change_at_the_start(|ledger| take_back(ledger.automatic(), ledger, protection, now))?;
     if interfaces.is_empty() {
         if kernel::detach_orphans(&fixed.state_dir)? > 0 {
             info!("detached the pinned filter, since no interface is configured");

@@ -91,6 +91,7 @@ fn a_copy_of_a_list_that_is_a_year_old_verifies_but_accuses_nobody() {
         assert_eq!(verdicts(&report), expected);
         assert_eq!(report["warnings"].to_string().contains("over a year ago"), days > 365);
     }
+    assert!(sandbox.cli("config check --no-dns").success().contains("over a year ago"));
     let check = sandbox.cli("check 203.0.113.9 --user-agent Googlebot/2.1 --offline --no-dns");
     assert_eq!(check.code, 3);
     assert!(check.stdout.contains("over a year"), "{}", check.stdout);

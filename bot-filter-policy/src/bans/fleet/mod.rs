@@ -60,14 +60,8 @@ pub struct Merge {
 }
 
 /// A ban that this host's settings outrank is left out, and an automatic one that would harm someone
-/// who is spared is taken back, in the name of `host`.
-pub fn merge(
-    ledger: &Ledger,
-    mut arrivals: Vec<Entry>,
-    protection: Protection,
-    host: &str,
-    now: Now,
-) -> Merge {
+/// who is spared is taken back.
+pub fn merge(ledger: &Ledger, mut arrivals: Vec<Entry>, protection: Protection, now: Now) -> Merge {
     let (mut accepted, mut corrections) = (Ledger::default(), Vec::new());
     // Wider prefixes come first, so that their lifts are known.
     arrivals.sort_by_key(Entry::key);
@@ -114,7 +108,7 @@ pub fn merge(
             accepted.put(entry);
         }
     }
-    for change in take_back(accepted.all(), ledger, protection, host, now) {
+    for change in take_back(accepted.all(), ledger, protection, now) {
         // The client's own part may have had a change in this same batch, which then stands.
         if change.state != State::InForce || accepted.get(change.key()).is_none() {
             corrections.push(change.key());

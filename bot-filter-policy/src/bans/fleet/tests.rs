@@ -78,7 +78,7 @@ impl Host {
 
     fn receive(&mut self, arrivals: Vec<Entry>, uptime: Duration) {
         let now = self.now(uptime);
-        let merged = merge(&self.ledger, arrivals, no_protection(), &self.name, now);
+        let merged = merge(&self.ledger, arrivals, no_protection(), now);
         self.outbox.extend(merged.corrections);
         for entry in merged.accepted {
             self.ledger.put(entry);

@@ -134,6 +134,15 @@ impl Entry {
         self.repeat > 0
     }
 
+    /// Whether it is an automatic ban that was ended early, because it held someone who is spared.
+    /// Only such a ban ends with its own latest change.
+    pub fn was_taken_back(&self) -> bool {
+        self.is_automatic()
+            && self.state == State::Expired
+            && self.shortens
+            && self.expires_at.is_some_and(|end| end <= self.changed_at)
+    }
+
     pub fn applies(&self, now: Now) -> bool {
         self.state == State::InForce && self.deadline.is_none_or(|end| end > now.uptime)
     }

@@ -116,8 +116,8 @@ impl Host {
     }
 
     fn take_back(&mut self, now: Now) {
-        self.share(now, |ledger, protection, host| {
-            take_back(ledger.automatic(), ledger, protection, host, now)
+        self.share(now, |ledger, protection, _| {
+            take_back(ledger.automatic(), ledger, protection, now)
         });
     }
 
@@ -132,7 +132,7 @@ impl Host {
     pub fn receive(&mut self, arrivals: Vec<Entry>, now: Now) {
         let engine = &self.memory.engine;
         let protection = engine.protection(judge(&self.lists, now));
-        let merged = merge(&self.ledger, arrivals, protection, &self.name, now);
+        let merged = merge(&self.ledger, arrivals, protection, now);
         engine.put(&mut self.ledger, merged.accepted);
         self.outbox
             .extend(merged.corrections.iter().filter_map(|key| self.ledger.get(*key)).cloned());
@@ -233,12 +233,11 @@ impl Host {
                 }
                 Effect::Learn(lesson) => {
                     self.lessons.insert((lesson.finding, lesson.prefix), lesson);
-                    self.share(now, |ledger, protection, host| {
+                    self.share(now, |ledger, protection, _| {
                         take_back(
                             ledger.overlapping(Kind::Ban, lesson.prefix),
                             ledger,
                             protection,
-                            host,
                             now,
                         )
                     });

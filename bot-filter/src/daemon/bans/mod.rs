@@ -256,10 +256,8 @@ impl Bans {
 
     fn take_back(&self, choose: impl FnOnce(&Ledger) -> Vec<&Entry>) -> Result<()> {
         let outcome = self.share(Order::ApplyFirst, |ledger, protection, now| {
-            let changes = take_back(choose(ledger), ledger, protection, &self.book.host, now);
-            for ended in changes.iter().filter(|change| change.state != State::InForce) {
-                info!(client = %ended.prefix, "no longer banned, because it holds someone who is spared");
-            }
+            let changes = take_back(choose(ledger), ledger, protection, now);
+            log_the_taken_back(&changes);
             changes
         });
         outcome.map(drop)
@@ -269,9 +267,10 @@ impl Bans {
     pub fn merge(&self, arrivals: Vec<Entry>) -> Result<()> {
         let mut corrections = Vec::new();
         let outcome = self.change(Order::ApplyFirst, |ledger, protection, now| {
-            let merged = merge(ledger, arrivals, protection, &self.book.host, now);
+            let merged = merge(ledger, arrivals, protection, now);
             let lifted = merged.accepted.iter().filter(|entry| entry.state == State::Lifted);
             self.book.engine.lifted(lifted.map(|entry| entry.prefix));
+            log_the_taken_back(&merged.accepted);
             corrections = merged.corrections;
             merged.accepted
         });
@@ -315,5 +314,11 @@ impl Bans {
         // `status` reports a failure. The log would get it every second.
         let _ = self.book.save_pending(Duration::ZERO);
         outcome
+    }
+}
+
+fn log_the_taken_back(changes: &[Entry]) {
+    for ended in changes.iter().filter(|change| change.was_taken_back()) {
+        info!(client = %ended.prefix, "no longer banned, because it holds someone who is spared");
     }
 }

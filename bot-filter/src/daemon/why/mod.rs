@@ -12,6 +12,7 @@ use crate::{
     control::{Explanation, JudgementReport, NetworkReport},
     policy::{
         actions::{Action, PolicyKey},
+        address,
         bans::{
             changes::undo,
             ledger::{Entry, Kind},
@@ -24,7 +25,10 @@ use crate::{
         },
         list::Role,
         packets::Unverified,
-        protection::precedence::{self, Traffic},
+        protection::{
+            UnnamedProxy,
+            precedence::{self, Traffic},
+        },
         request::{Request, client::Client},
     },
     system::clock,
@@ -80,10 +84,16 @@ pub async fn explain(daemon: &Daemon, address: IpAddr, agent: Option<&str>) -> R
         }
         true => words::State::Blocked,
     };
+    let proxy = daemon.effects.engine.protection(view.verifier().judge(now)).unnamed_proxy(address);
     let undo = match cause.or(claim_refused_for.filter(|_| !is_dropped)) {
         _ if would_ban.is_some() => None,
         Some(Cause::Banned | Cause::Blocklist(_)) => Some(undo_block(&view, address, &entries)),
         _ if is_dropped => Some(undo_block(&view, address, &entries)),
+        // Allowing a proxy would let everyone behind it past the rules.
+        Some(Cause::Rule { .. }) if let Some(UnnamedProxy(proxy)) = &proxy => Some(format!(
+            "add --trusted-proxy {} if it is your proxy, so that the rules see its clients",
+            address::shown(*proxy)
+        )),
         Some(cause) => Some(undo_policy(cause, address, &shown.judgement)),
         None => None,
     };
@@ -107,6 +117,8 @@ pub async fn explain(daemon: &Daemon, address: IpAddr, agent: Option<&str>) -> R
         None if listens => evidence.push(words::no_record(journal)),
         None => {}
     }
+    let mut warnings = Vec::from_iter(proxy.as_ref().map(ToString::to_string));
+    warnings.extend(daemon.gate.callers.outdated_snippet_warning(now));
     Ok(Explanation {
         summary: words::summary(address, state, listens.then(|| journal.records_since())),
         blocked: matches!(state, words::State::Blocked | words::State::Limited),
@@ -120,7 +132,7 @@ pub async fn explain(daemon: &Daemon, address: IpAddr, agent: Option<&str>) -> R
         entries,
         undo,
         rule,
-        warnings: daemon.gate.callers.outdated_snippet_warning(now).into_iter().collect(),
+        warnings,
         records_since: listens.then(|| journal.records_since()),
     })
 }

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use crate::{
     daemon::{parts::Daemon, view::View},
+    kernel::interface,
     policy::{
         address::is_local,
         packets::{Unverified, VERIFIED_BY_DNS},
@@ -33,7 +34,11 @@ pub fn explain(daemon: &Daemon, view: &View, address: IpAddr) -> Result<Option<P
         .burst_whole_at
         .is_some_and(|whole_at| whole_at > clock::now().uptime + burst.mul_f64(0.8));
     let is_banned = daemon.bans.in_kernel(address) == Some(true);
+    let is_own = interface::own_addresses().contains(&address);
     let (is_dropped, fate) = match Class::highest(listing.trusted, is_banned, listing.blocked) {
+        Class::Banned | Class::Blocked(_) if is_own => {
+            (false, "pass, because this host's own never meet the filter".into())
+        }
         Class::Trusted(source) if source == VERIFIED_BY_DNS => {
             (false, "pass as verified, because DNS has verified a crawler there".into())
         }

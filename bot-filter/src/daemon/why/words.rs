@@ -137,6 +137,12 @@ pub fn entry(entry: &Entry, now: Now) -> String {
     if entry.state == ledger::State::Lifted {
         return format!("Any {kind} on {prefix} was lifted on {host} at {changed_at:.0}.");
     }
+    if entry.was_taken_back() {
+        return format!(
+            "The {kind} on {prefix}, made on {host}, was taken back at {changed_at:.0}, because it \
+             held someone who is spared."
+        );
+    }
     let end = match entry.expires_at {
         None => "has no end".into(),
         Some(end) if entry.applies(now) => format!("expires at {end:.0}"),

@@ -156,7 +156,7 @@ impl<'a> Replay<'a> {
                 }
                 (Effect::Learn(lesson), _) => {
                     let around = ledger.overlapping(Kind::Ban, lesson.prefix);
-                    self.put(take_back(around, ledger, protection, "", now), now);
+                    self.put(take_back(around, ledger, protection, now), now);
                 }
                 (Effect::LookUpAgain(_) | Effect::Fetch { .. } | Effect::Report(_), _) => {}
             }
