@@ -18,6 +18,7 @@ pub struct ListSet {
     by_region: HashMap<Region, Vec<usize>>,
     lacks_allowed: bool,
     has_blocklists: bool,
+    has_dropped_crawlers: bool,
     /// The index of the first list of a CDN that has no copy.
     missing_cdn: Option<usize>,
 }
@@ -36,9 +37,13 @@ impl From<Vec<List>> for ListSet {
         let is_a_missing_allow =
             |list: &List| list.spec.standing == Standing::Allowed && list.origin().is_none();
         let is_a_missing_cdn = |list: &List| list.spec.role == Role::Cdn && list.origin().is_none();
+        let is_a_dropped_crawler = |list: &List| {
+            list.spec.role == Role::Crawler && list.spec.standing == Standing::Blocked
+        };
         Self {
             lacks_allowed: lists.iter().any(is_a_missing_allow),
             has_blocklists: lists.iter().any(|list| list.spec.role == Role::Block),
+            has_dropped_crawlers: lists.iter().any(is_a_dropped_crawler),
             missing_cdn: lists.iter().position(is_a_missing_cdn),
             lists,
             by_region,
@@ -86,6 +91,11 @@ impl ListSet {
 
     pub fn has_blocklists(&self) -> bool {
         self.has_blocklists
+    }
+
+    /// Whether `--drop-crawler` names any list.
+    pub fn has_dropped_crawlers(&self) -> bool {
+        self.has_dropped_crawlers
     }
 
     pub fn missing_cdn(&self) -> Option<&List> {

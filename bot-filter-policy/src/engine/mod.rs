@@ -146,6 +146,7 @@ impl Engine {
     }
 
     /// Learns from a request who must be spared.
+    #[inline]
     fn learn(
         &self,
         context: &Context,

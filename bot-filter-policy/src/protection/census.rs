@@ -57,8 +57,41 @@ impl Sender {
 }
 
 #[derive(Default)]
+struct Senders {
+    /// The newest come last.
+    all: Vec<Sender>,
+    /// The second of the uptime in which the old ones were last forgotten.
+    tidied_in: u64,
+}
+
+impl Senders {
+    /// How many clients that are no proxy have come in the last `period`.
+    fn others(&self, uptime: Duration, period: Duration) -> usize {
+        let since = uptime.saturating_sub(period);
+        self.all.iter().filter(|other| other.last_seen >= since && !other.carries_many()).count()
+    }
+
+    fn index_of(&self, prefix: IpNet) -> Option<usize> {
+        self.all.iter().rposition(|sender| sender.prefix == prefix)
+    }
+
+    fn find_or_add(&mut self, prefix: IpNet) -> &mut Sender {
+        if let Some(index) = self.index_of(prefix) {
+            return &mut self.all[index];
+        }
+        if self.all.len() == MAX_CLIENTS
+            && let Some(idlest) = (0..MAX_CLIENTS).min_by_key(|index| self.all[*index].last_seen)
+        {
+            self.all.remove(idlest);
+        }
+        let (last_seen, browsers) = (Duration::ZERO, Vec::new());
+        self.all.push_mut(Sender { prefix, last_seen, browsers, always_forwards: true })
+    }
+}
+
+#[derive(Default)]
 pub struct Census {
-    senders: Mutex<Vec<Sender>>,
+    senders: Mutex<Senders>,
     /// While the site has a crowd, one request a second is enough to tell when it has gone. This
     /// is the second of the uptime at which the next one is wanted.
     rests_until: AtomicU64,
@@ -75,34 +108,26 @@ impl Census {
     fn count(&self, client: Client, agent: &[u8], uptime: Duration) -> bool {
         // A request that finds another being counted is left out, so that it never waits.
         let Ok(mut senders) = self.senders.try_lock() else { return false };
-        senders.retain(|sender| uptime < sender.last_seen + MEMORY);
         let prefix = subscriber(client.address);
-        let index =
-            senders.iter().position(|sender| sender.prefix == prefix).unwrap_or_else(|| {
-                if senders.len() == MAX_CLIENTS {
-                    senders.sort_unstable_by_key(|sender| std::cmp::Reverse(sender.last_seen));
-                    senders.pop();
-                }
-                senders.push(Sender {
-                    prefix,
-                    last_seen: uptime,
-                    browsers: Vec::new(),
-                    always_forwards: true,
-                });
-                senders.len() - 1
-            });
-        let (sender, browser) = (&mut senders[index], FixedState::default().hash_one(agent));
+        // Most requests come from a known sender, and change too little to count everyone again.
+        if senders.tidied_in != uptime.as_secs() || senders.index_of(prefix).is_none() {
+            // Only recent clients make a crowd, so that the count starts again before it is forgotten.
+            if senders.others(uptime, MEMORY / 2) >= CROWD {
+                self.rests_until.store(uptime.as_secs() + 1, Ordering::Relaxed);
+            }
+            let since = uptime.saturating_sub(MEMORY);
+            senders.all.retain(|sender| sender.last_seen >= since);
+            senders.tidied_in = uptime.as_secs();
+        }
+        let sender = senders.find_or_add(prefix);
         sender.last_seen = uptime;
         sender.always_forwards &= client.forwards == Forwards::ByItsOwnWord;
+        let browser = FixedState::default().hash_one(agent);
         if sender.browsers.len() < MAX_BROWSERS && !sender.browsers.contains(&browser) {
             sender.browsers.push(browser);
         }
-        let (browsers, carries_many) = (sender.browsers.len(), sender.carries_many());
-        let others = || senders.iter().filter(|other| !other.carries_many());
-        // Only recent clients make a crowd, so that the count starts again before it is forgotten.
-        if others().filter(|other| uptime < other.last_seen + MEMORY / 2).count() >= CROWD {
-            self.rests_until.store(uptime.as_secs() + 1, Ordering::Relaxed);
-        }
-        carries_many && browsers >= others().count() * BROWSERS_PER_OTHER_CLIENT
+        let browsers = sender.browsers.len();
+        sender.carries_many()
+            && browsers >= senders.others(uptime, MEMORY) * BROWSERS_PER_OTHER_CLIENT
     }
 }

@@ -172,6 +172,7 @@ impl<'a> Protection<'a> {
 
     /// The class of a request's sender, as far as it matters: one that nothing would stop is not
     /// looked up in the trusted lists.
+    #[inline]
     pub fn class_of(
         self,
         address: IpAddr,

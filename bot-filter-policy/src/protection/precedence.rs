@@ -48,6 +48,9 @@ pub fn class(address: IpAddr, lists: &ListSet, is_banned: bool, traffic: Traffic
 /// The list that blocks an address, unless something outranks it.
 #[inline]
 pub fn blocklist(address: IpAddr, lists: &ListSet, traffic: Traffic) -> Option<&List> {
+    if !lists.has_blocklists() && !lists.has_dropped_crawlers() {
+        return None;
+    }
     let is_a_permitted_crawler =
         |spec: &ListSpec| spec.role == Role::Crawler && spec.standing != Standing::Blocked;
     let blocks = |spec: &ListSpec| match spec.role {

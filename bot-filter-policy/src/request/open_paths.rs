@@ -5,8 +5,13 @@ use percent_encoding::percent_decode_str;
 /// robots.txt and ACME challenges, which everyone may fetch.
 pub fn always_passes(target: &str) -> bool {
     let path = &target[..memchr::memchr(b'?', target.as_bytes()).unwrap_or(target.len())];
-    // Nearly every path is ruled out here, before any decoding.
-    if !(path.contains('%') || path.contains("robots.txt") || path.contains("acme-challenge")) {
+    // Nearly every path is ruled out here: it has no escape, no `.txt`, and no segment that starts
+    // with a dot, as `.well-known` does.
+    let is_a_sign = |at: usize| {
+        let (before, rest) = path.as_bytes().split_at(at);
+        matches!((before, rest), (_, [b'%', ..] | b".txt") | ([] | [.., b'/'], _))
+    };
+    if !memchr::memchr2_iter(b'%', b'.', path.as_bytes()).any(is_a_sign) {
         return false;
     }
     let mut segments = Vec::new();

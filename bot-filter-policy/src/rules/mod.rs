@@ -113,7 +113,7 @@ impl Rules {
             format!(
                 "the rules skipped {skipped} of the requests, which show only a CDN's or proxy's \
                  address that many people share. Have the log or the web server pass on \
-                 X-Forwarded-For, and name the CDN with --trusted-proxy"
+                 X-Forwarded-For, and name the proxy with --trusted-proxy if you have not"
             )
         })
     }

@@ -119,7 +119,9 @@ impl<'a> Replay<'a> {
             Decision::Refuse(cause) => (Outcome::Refuse, Some(cause.name().into())),
             Decision::Limit { cause, .. } => (Outcome::Limit, Some(cause.name().into())),
         };
-        self.carry_out(answer.effects, &context, judgement);
+        if !answer.effects.is_empty() {
+            self.carry_out(answer.effects, &context, judgement);
+        }
         self.effects.add(logged, judgement, outcome, cause.as_deref());
         (outcome, cause)
     }
