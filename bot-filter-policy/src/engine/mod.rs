@@ -194,7 +194,7 @@ impl Engine {
         };
         let is_known = |spec: &ListSpec| spec.is_trusted() || spec.role == Role::Cdn;
         if is_local(address)
-            || self.learned.own_address_in(address.into()).is_some()
+            || self.learned.is_own(address)
             || lists.holder(address.into(), is_known).is_some()
         {
             return Vec::new();

@@ -75,17 +75,22 @@ impl Senders {
         self.all.iter().rposition(|sender| sender.prefix == prefix)
     }
 
-    fn find_or_add(&mut self, prefix: IpNet) -> &mut Sender {
-        if let Some(index) = self.index_of(prefix) {
-            return &mut self.all[index];
-        }
+    fn forget_the_old(&mut self, uptime: Duration) {
+        let since = uptime.saturating_sub(MEMORY);
+        self.all.retain(|sender| sender.last_seen >= since);
+        self.tidied_in = uptime.as_secs();
+    }
+
+    /// Returns its index.
+    fn add(&mut self, prefix: IpNet) -> usize {
         if self.all.len() == MAX_CLIENTS
             && let Some(idlest) = (0..MAX_CLIENTS).min_by_key(|index| self.all[*index].last_seen)
         {
             self.all.remove(idlest);
         }
         let (last_seen, browsers) = (Duration::ZERO, Vec::new());
-        self.all.push_mut(Sender { prefix, last_seen, browsers, always_forwards: true })
+        self.all.push(Sender { prefix, last_seen, browsers, always_forwards: true });
+        self.all.len() - 1
     }
 }
 
@@ -110,16 +115,16 @@ impl Census {
         let Ok(mut senders) = self.senders.try_lock() else { return false };
         let prefix = subscriber(client.address);
         // Most requests come from a known sender, and change too little to count everyone again.
-        if senders.tidied_in != uptime.as_secs() || senders.index_of(prefix).is_none() {
+        let known = senders.index_of(prefix).filter(|_| senders.tidied_in == uptime.as_secs());
+        let index = known.unwrap_or_else(|| {
             // Only recent clients make a crowd, so that the count starts again before it is forgotten.
             if senders.others(uptime, MEMORY / 2) >= CROWD {
                 self.rests_until.store(uptime.as_secs() + 1, Ordering::Relaxed);
             }
-            let since = uptime.saturating_sub(MEMORY);
-            senders.all.retain(|sender| sender.last_seen >= since);
-            senders.tidied_in = uptime.as_secs();
-        }
-        let sender = senders.find_or_add(prefix);
+            senders.forget_the_old(uptime);
+            senders.index_of(prefix).unwrap_or_else(|| senders.add(prefix))
+        });
+        let sender = &mut senders.all[index];
         sender.last_seen = uptime;
         sender.always_forwards &= client.forwards == Forwards::ByItsOwnWord;
         let browser = FixedState::default().hash_one(agent);

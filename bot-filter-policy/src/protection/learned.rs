@@ -3,7 +3,10 @@
 use std::{
     collections::BTreeMap,
     net::IpAddr,
-    sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
+    sync::{
+        Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
 
 use arc_swap::ArcSwap;
@@ -45,10 +48,21 @@ pub struct Lesson {
 
 type Table = BTreeMap<IpNet, Timestamp>;
 
+/// One of 64 bits, chosen by the end of the address.
+fn bit_of(address: IpAddr) -> u64 {
+    let last = match address {
+        IpAddr::V4(address) => address.octets()[3],
+        IpAddr::V6(address) => address.octets()[15],
+    };
+    1 << (last % 64)
+}
+
 #[derive(Default)]
 pub struct Learned {
     /// In order.
     own_addresses: ArcSwap<Vec<IpAddr>>,
+    /// The [`bit_of`] each of them, which rules out nearly every client without loading them.
+    own_bits: AtomicU64,
     /// By finding.
     tables: [RwLock<Table>; 2],
 }
@@ -65,8 +79,15 @@ impl Learned {
     /// Returns whether they have changed.
     pub fn set_own_addresses(&self, mut addresses: Vec<IpAddr>) -> bool {
         addresses.sort_unstable();
+        self.own_bits.store(addresses.iter().fold(0, |bits, own| bits | bit_of(*own)), Relaxed);
         let addresses = Arc::new(addresses);
         self.own_addresses.swap(addresses.clone()) != addresses
+    }
+
+    #[inline]
+    pub fn is_own(&self, address: IpAddr) -> bool {
+        self.own_bits.load(Relaxed) & bit_of(address) != 0
+            && self.own_addresses.load().contains(&address)
     }
 
     /// One of this host's own addresses that lies in the prefix.

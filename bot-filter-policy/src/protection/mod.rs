@@ -167,7 +167,7 @@ impl<'a> Protection<'a> {
         is_local(address)
             || self.lists.lacks_allowed()
             || self.lists.holder(address.into(), is_spared).is_some()
-            || self.learned.own_address_in(address.into()).is_some()
+            || self.learned.is_own(address)
     }
 
     /// The class of a request's sender, as far as it matters: one that nothing would stop is not
@@ -186,7 +186,7 @@ impl<'a> Protection<'a> {
         let is_verified = judgement.verdict == Verdict::Verified && !is_a_hosted_browser;
         if traffic == Traffic::Requests && is_verified
             || !is_banned && precedence::blocklist(address, self.lists, traffic).is_none()
-            || self.learned.own_address_in(address.into()).is_some()
+            || self.learned.is_own(address)
             || self.learned.overlapping(Finding::Crawler, address.into()).is_some()
         {
             return Class::Unverified;

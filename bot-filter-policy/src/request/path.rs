@@ -5,21 +5,29 @@ use std::borrow::Cow;
 use memchr::memmem;
 use percent_encoding::percent_encode_byte;
 
-/// Whether each byte is one of those that never need a change, and that most paths are made of.
-const IS_PLAIN: [bool; 256] = {
-    let (mut table, mut byte) = ([false; 256], 0_u8);
-    while byte.is_ascii() {
-        table[byte as usize] =
-            byte.is_ascii_alphanumeric() || matches!(byte, b'-'..=b'/' | b'_' | b'?' | b'=' | b'&');
-        byte += 1;
-    }
-    table
-};
-
 /// Whether one pass shows that a target needs no change. If not, it may still need none.
+#[expect(clippy::needless_bitwise_bool, reason = "with no branch, many bytes are tested at once")]
 fn is_plain_path(target: &[u8]) -> bool {
-    let is_plain = |two: &[u8]| IS_PLAIN[usize::from(two[1])] && !matches!(two, b"//" | b"/.");
-    target.starts_with(b"/") && target.windows(2).all(is_plain)
+    const LANES: usize = 16;
+    let all_are_plain = |text: &[u8]| {
+        text.iter().zip(&text[1..]).fold(true, |so_far, (before, byte)| {
+            // These never need a change, and most paths are made of them.
+            let is_usual = (b'+'..=b';').contains(byte)
+                | (byte | 0x20).is_ascii_lowercase()
+                | (*byte == b'_')
+                | (*byte == b'?')
+                | (*byte == b'=')
+                | (*byte == b'&');
+            let starts_an_odd_segment = (*before == b'/') & (b'.'..=b'/').contains(byte);
+            so_far & is_usual & !starts_an_odd_segment
+        })
+    };
+    if !target.starts_with(b"/") {
+        return false;
+    }
+    let Some(end) = target.last_chunk::<{ LANES + 1 }>() else { return all_are_plain(target) };
+    let mut pieces = target.array_windows::<{ LANES + 1 }>().step_by(LANES);
+    pieces.all(|piece| all_are_plain(piece)) && all_are_plain(end)
 }
 
 /// Decodes what never needed encoding, and encodes what always does.
@@ -187,10 +195,27 @@ mod tests {
         }
     }
 
+    #[test]
+    fn a_path_that_is_taken_for_plain_needs_no_change_wherever_its_odd_byte_is() {
+        let mut plain = 0;
+        for (length, byte) in (2..40).flat_map(|length| (0..=255).map(move |byte| (length, byte))) {
+            for at in 1..length {
+                let mut target = vec![b'a'; length];
+                (target[0], target[at - 1], target[at]) = (b'/', b'/', byte);
+                if is_plain_path(&target) {
+                    let is_odd = |two: &[u8]| matches!(two, b"//" | b"/.");
+                    assert!(normalise(&target) == target && !target.windows(2).any(is_odd));
+                    plain += 1;
+                }
+            }
+        }
+        assert!(plain > 40_000);
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
-        #[test]
+    #[test]
         fn matching_agrees_with_backtracking(pattern in "/[ab*]{0,6}[$]?", path in "/[ab$*]{0,8}") {
             prop_assert_eq!(Pattern::new(pattern.as_bytes()).matches(&Path::new(&path)), naive(pattern.as_bytes(), path.as_bytes()));
         }

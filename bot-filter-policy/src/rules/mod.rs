@@ -17,7 +17,10 @@ use anyhow::{Result, bail, ensure};
 pub use recipes::Recipe;
 pub use rule::{MAX_RULES, Per, Rule, RuleAction, RuleSettings};
 
-use self::{index::WordIndex, outcome::MatchedRequest};
+use self::{
+    index::{RuleSet, WordIndex},
+    outcome::MatchedRequest,
+};
 use crate::{
     counters::Meter,
     decision::{Cause, Decision, Facts},
@@ -134,12 +137,13 @@ impl Rules {
         let proxy = lists.holder(client.address.into(), ListSpec::is_proxy);
         let is_shared = proxy.is_some() || client.forwards == Forwards::Surely;
         if is_shared {
-            matching.retain(|rule| {
-                let both = list_of(rule, lists).zip(proxy);
+            let names_the_cdn = |index: &usize| {
+                let both = list_of(&self.all[*index], lists).zip(proxy);
                 both.is_some_and(|(from, cdn)| {
                     safeguards::names_the_cdn(from, cdn, facts, client.address)
                 })
-            });
+            };
+            matching = matching.filter(names_the_cdn).collect();
             if matching.is_empty() {
                 meter.note_skipped();
             }
@@ -156,26 +160,26 @@ impl Rules {
         }
         let matched = MatchedRequest { settings: &self.settings, request, facts, client, meter };
         matching
-            .iter()
-            .map(|rule| matched.outcome(rule))
+            .map(|index| matched.outcome(&self.all[index]))
             .fold(Decision::Pass, Decision::or_stricter)
     }
 
     /// The rules that match, down to the first `allow` that does.
-    fn matching(&self, request: &Request, lists: &ListSet, address: IpAddr) -> Vec<&Rule> {
+    fn matching(&self, request: &Request, lists: &ListSet, address: IpAddr) -> RuleSet {
         let end = self.first_waiting(lists).unwrap_or(self.all.len());
-        let matches = |rule: &&Rule| {
+        let matches = |index: &usize| {
+            let rule = &self.all[*index];
             let is_from = |list: &List| list.covering(address.into()).is_some();
             self.is_counted(rule, request.seen)
                 && any_or_none(&rule.statuses, |statuses| statuses.contains(&request.status))
                 && (rule.from.is_empty() || list_of(rule, lists).is_some_and(is_from))
         };
         let rules = self.fitting(request, end).filter(matches);
-        rules.take_while(|rule| rule.action != RuleAction::Allow).collect()
+        rules.take_while(|index| self.all[*index].action != RuleAction::Allow).collect()
     }
 
-    /// The rules before the index `end` whose `agent`, `host` and `path` fit the request.
-    fn fitting<'a>(&'a self, request: &Request, end: usize) -> impl Iterator<Item = &'a Rule> {
+    /// The indices of the rules before `end` whose `agent`, `host` and `path` fit the request.
+    fn fitting(&self, request: &Request, end: usize) -> impl Iterator<Item = usize> {
         let target = Some(&*request.target).filter(|_| self.has_paths);
         let (path, decoded) =
             (target.map(Path::resolved).unwrap_or_default(), target.and_then(Path::fully_resolved));
@@ -196,8 +200,8 @@ impl Rules {
                 fits.any(|fits| fits)
             }
         };
-        let rules = candidates.take_while(move |index| *index < end).map(|index| &self.all[index]);
-        rules.filter(move |rule| {
+        candidates.take_while(move |index| *index < end).filter(move |index| {
+            let rule = &self.all[*index];
             any_or_none(&rule.hosts, |host| host.matches(request.host.as_bytes()))
                 && has_the_path(rule)
         })
@@ -211,7 +215,7 @@ impl Rules {
 
     /// Whether a rule could stop or count this request at `/check`, if it came from some address.
     pub(crate) fn could_match_at_check(&self, request: &Request) -> bool {
-        self.fitting(request, self.all.len()).any(|rule| self.can_stop_at_check(rule))
+        self.fitting(request, self.all.len()).any(|index| self.can_stop_at_check(&self.all[index]))
     }
 
     fn can_stop_at_check(&self, rule: &Rule) -> bool {
