@@ -215,7 +215,7 @@ mod tests {
     proptest! {
         #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
-    #[test]
+        #[test]
         fn matching_agrees_with_backtracking(pattern in "/[ab*]{0,6}[$]?", path in "/[ab$*]{0,8}") {
             prop_assert_eq!(Pattern::new(pattern.as_bytes()).matches(&Path::new(&path)), naive(pattern.as_bytes(), path.as_bytes()));
         }
