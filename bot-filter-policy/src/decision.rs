@@ -11,7 +11,7 @@ use crate::{
     keyword::keyword,
     networks::Networks,
     protection::Protection,
-    request::client::{Client, Forwards},
+    request::client::Client,
 };
 
 /// Long enough for a look-up or a download to be tried again.
@@ -44,8 +44,7 @@ impl Facts<'_> {
         let may_be_misjudged = self.judgement.false_claim().is_some_and(|claim| claim.never_ban);
         if may_be_misjudged
             || !(client.is_direct || bans_proxied)
-            || client.forwards == Forwards::Surely
-            || client.forwards != Forwards::No && self.protection.awaited_cdn().is_some()
+            || self.protection.may_be_a_proxy(client)
         {
             return None;
         }

@@ -9,6 +9,8 @@ use foldhash::fast::FixedState;
 use quick_cache::unsync::Cache;
 
 const SHARDS: usize = 16;
+/// A shard with this many keys will probably fill up.
+const BUSY: usize = 256;
 
 /// When a shard is full, a key that came once makes way before one that keeps coming.
 pub struct Shards<K, V>([Mutex<Cache<K, V>>; SHARDS]);
@@ -39,6 +41,11 @@ impl<K: Eq + Hash, V: Copy + Default> Shards<K, V> {
         }
         let mut value = V::default();
         let outcome = change(&mut value);
+        // Shards that grow side by side leave holes in the heap, so a busy one grows only once more.
+        if shard.len() == BUSY {
+            let capacity = usize::try_from(shard.capacity()).unwrap_or_default();
+            shard.reserve(capacity.saturating_sub(BUSY));
+        }
         shard.insert(key, value);
         outcome
     }

@@ -293,7 +293,7 @@ fn log_spares_the_signer(failure: Option<Reply>, verdict: &str) {
     let url = server.set("/keys", failure.unwrap_or(Reply::ok(signed.directory.clone())));
     let rule = "[[rule]]\nname = 'seen'\nstatus = 200\naction = 'ban 1h'\n";
     lab.configure(&format!("{CATALOG_ENTRY}key-directory = '{url}'\n{rule}"));
-    // A log earns no ban while a CDN's list is awaited.
+    // A log earns no ban while the first download of a CDN's list is under way.
     let mut daemon = lab.run(&format!(
         "--listen {CHECKS} --no-dns --site example.com --follow access.log \
          --list cloudfront=198.18.1.0/24 --list fastly=198.18.2.0/24"

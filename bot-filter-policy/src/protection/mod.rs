@@ -133,7 +133,7 @@ impl<'a> Protection<'a> {
     /// the client's own part of it. `None` if the client itself is spared.
     pub fn bannable(self, wanted: IpNet, client: IpAddr) -> Option<IpNet> {
         // Any of its neighbours may be in a list that is yet to arrive.
-        let lacks_a_list = self.lists.lacks_allowed() || self.awaited_cdn().is_some();
+        let lacks_a_list = self.lists.lacks_allowed() || self.expects_a_cdns_list();
         let own = subscriber(client);
         let widest_first = [if lacks_a_list { own } else { wanted }, own, client.into()];
         widest_first.into_iter().find(|prefix| {
@@ -146,6 +146,27 @@ impl<'a> Protection<'a> {
     /// The list of a CDN that is yet to arrive. Until then, any proxy may be one of that CDN's.
     pub fn awaited_cdn(self) -> Option<&'a List> {
         self.lists.missing_cdn().filter(|_| self.awaits_downloads)
+    }
+
+    /// Whether a CDN's list is on its way, or is one whose source the operator has chosen. A host that
+    /// cannot reach the publisher may never get the list, and must still be able to ban.
+    fn expects_a_cdns_list(self) -> bool {
+        let is_expected = |list: &List| {
+            list.spec.role == Role::Cdn
+                && list.origin().is_none()
+                && (list.error.is_none() || !list.spec.is_from_its_publisher)
+        };
+        self.awaited_cdn().is_some() && self.lists.iter().any(is_expected)
+    }
+
+    /// Whether the client may be a proxy, although no list holds it.
+    pub fn may_be_a_proxy(self, client: Client) -> bool {
+        match client.forwards {
+            Forwards::No => false,
+            Forwards::NotLogged => self.expects_a_cdns_list(),
+            Forwards::ByItsOwnWord => self.awaited_cdn().is_some(),
+            Forwards::Surely => true,
+        }
     }
 
     /// Why a claim that the address denies may still be true, since the address is not its sender's.

@@ -103,7 +103,7 @@ fn awaited_cdn(protection: Protection, policy: &Policy) -> Option<String> {
     let bans = policy.automatic_bans.is_some() || policy.rules.all().iter().any(Rule::bans);
     (bans && list.error.is_some()).then(|| {
         format!(
-            "the list {0} has no copy, so a client that may be one of its proxies earns no ban; see \
+            "the list {0} has no copy, so a client that looks like one of its proxies earns no ban; see \
              `bot-filter lists`, or give --list {0}=FILE",
             list.spec.name
         )
