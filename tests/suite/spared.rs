@@ -121,6 +121,20 @@ fn a_log_earns_no_ban_until_the_cdns_lists_have_arrived() {
 
 #[test]
 #[ignore = "needs root"]
+fn a_log_earns_bans_on_a_host_that_cannot_reach_the_cdns() {
+    let lab = Lab::enter();
+    lab.write("access.log", "");
+    lab.configure(SUBNET_TRAP);
+    let _daemon = lab.run("--iface web0 --no-dns --follow access.log");
+    eventually("both downloads fail", || {
+        ["cloudfront", "fastly"].iter().all(|name| lab.list(name)["error"].is_string())
+    });
+    log(&lab, "203.0.113.1", "/.env", 404, "curl/8");
+    eventually("the ban", || banned(&lab) == ["203.0.113.0/24"]);
+}
+
+#[test]
+#[ignore = "needs root"]
 fn a_peer_that_the_web_server_takes_for_a_proxy_is_no_impostor() {
     // The lab's servers believe the `X-Forwarded-For` of this address.
     const PEER: &str = "203.0.113.9";
