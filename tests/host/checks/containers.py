@@ -40,7 +40,8 @@ def check_a_ban_stops_traffic_to_another_containers_published_port():
     # That command has run outside the guest.
     as_admin(start.replace("cargo xtask package image\n", ""))
     wait_for(is_published)
-    wait_for(lambda: "ready" in sh("podman logs bot-filter 2>&1"))
+    # A log earns no ban while the first download of a CDN's list is under way.
+    wait_for(lambda: all(word in sh("podman logs bot-filter 2>&1") for word in ["ready", "cloudfront", "fastly"]))
     status = sh("cat /proc/$(pgrep --exact bot-filter)/status")
     assert f"CapBnd:\t{1 << BPF | 1 << NET_ADMIN | 1 << PERFMON:016x}" in status, status
     expect(network.get(STRANGER), (200, "from the container\n"))
