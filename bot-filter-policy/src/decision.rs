@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use crate::{
     actions::{Action, PolicyKey},
     bans::automatic::EarnedBan,
-    identity::{crawler::Crawler, verdict::Judgement},
+    identity::{crawler::Crawler, passes::pass::Pass, verdict::Judgement},
     keyword::keyword,
     networks::Networks,
     protection::Protection,
@@ -18,6 +18,7 @@ use crate::{
 pub(crate) const RETRY_WHEN_IN_DOUBT: Duration = Duration::from_secs(30);
 
 /// What is known of a request's client.
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Facts<'a> {
     /// `None` if the web server named no address.
     pub client: Option<Client>,
@@ -29,6 +30,10 @@ pub struct Facts<'a> {
     pub is_banned: bool,
     /// It is a verified crawler, and asks for what robots.txt has long disallowed.
     pub breaks_robots: bool,
+    pub pass: Option<Pass>,
+    /// Its web server can deliver the challenge's page.
+    pub can_be_challenged: bool,
+    pub is_dry_run: bool,
 }
 
 impl Facts<'_> {
@@ -62,6 +67,26 @@ pub enum Decision {
         cause: Cause,
         retry_after: Duration,
     },
+    /// A 429 that asks for a pass.
+    Challenge {
+        cause: Cause,
+        form: Form,
+        /// The time before which a new pass is sure to have to wait.
+        first_turn: Duration,
+    },
+    /// A 429 for a pass whose turn has not come.
+    Wait {
+        cause: Cause,
+        form: Form,
+        retry_after: Duration,
+    },
+}
+
+/// The body of a challenge or a wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    Page,
+    Text,
 }
 
 /// Why a request does not pass.
@@ -86,7 +111,10 @@ impl Decision {
     pub fn cause(&self) -> Option<&Cause> {
         match self {
             Self::Pass => None,
-            Self::Refuse(cause) | Self::Limit { cause, .. } => Some(cause),
+            Self::Refuse(cause)
+            | Self::Limit { cause, .. }
+            | Self::Challenge { cause, .. }
+            | Self::Wait { cause, .. } => Some(cause),
         }
     }
 
@@ -99,8 +127,9 @@ impl Decision {
     fn strictness(&self) -> (u8, Duration) {
         match self {
             Self::Pass => (0, Duration::ZERO),
-            Self::Limit { retry_after, .. } => (1, *retry_after),
-            Self::Refuse(_) => (2, self.ban().map_or(Duration::ZERO, |ban| ban.period)),
+            Self::Challenge { .. } | Self::Wait { .. } => (1, Duration::ZERO),
+            Self::Limit { retry_after, .. } => (2, *retry_after),
+            Self::Refuse(_) => (3, self.ban().map_or(Duration::ZERO, |ban| ban.period)),
         }
     }
 
@@ -124,16 +153,24 @@ impl Cause {
 
 keyword! {
     /// What really happens to a request, which in a dry run is not what was decided.
-    pub enum Outcome { Pass, Refuse, Limit, WouldRefuse }
+    pub enum Outcome { Pass, Refuse, Limit, Challenge, Wait, WouldRefuse, WouldChallenge }
 }
 
 impl Outcome {
     pub fn of(decision: &Decision, is_dry_run: bool) -> Self {
         match decision {
             Decision::Pass => Self::Pass,
+            Decision::Challenge { .. } if is_dry_run => Self::WouldChallenge,
             _ if is_dry_run => Self::WouldRefuse,
             Decision::Refuse(_) => Self::Refuse,
             Decision::Limit { .. } => Self::Limit,
+            Decision::Challenge { .. } => Self::Challenge,
+            Decision::Wait { .. } => Self::Wait,
         }
+    }
+
+    /// Whether the request would have been stopped, but for the dry run.
+    pub fn is_of_a_dry_run(self) -> bool {
+        matches!(self, Self::WouldRefuse | Self::WouldChallenge)
     }
 }

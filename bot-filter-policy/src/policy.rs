@@ -29,7 +29,7 @@ impl Policy {
     /// Says that a rule which names a crawler does not stop the real one, unless `[policy]` does.
     pub fn spares(&self, rule: &Rule, crawler: &Arc<Crawler>) -> Option<String> {
         let action = match rule.action {
-            RuleAction::Limit(rate) => Action::Limit(rate),
+            RuleAction::Limit(rate) | RuleAction::Budget(rate) => Action::Limit(rate),
             _ => Action::Refuse,
         };
         (self.actions.for_genuine(crawler) == Action::Allow).then(|| {

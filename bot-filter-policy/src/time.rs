@@ -101,6 +101,16 @@ impl Bucket {
         self.0 <= uptime
     }
 
+    /// How much of a burst of this depth is free.
+    pub fn level(self, depth: Duration, uptime: Duration) -> Duration {
+        depth.saturating_sub(self.0.saturating_sub(uptime))
+    }
+
+    /// Uses up the burst, but for one request.
+    pub fn leave_one(&mut self, rate: Rate, uptime: Duration) {
+        self.0 = self.0.max(uptime + rate.period.saturating_sub(rate.interval()));
+    }
+
     /// Undoes a `take`.
     pub fn give_back(&mut self, rate: Rate) {
         self.0 = self.0.saturating_sub(rate.interval());

@@ -2,6 +2,7 @@
 //!
 //! The command line is the public interface; this crate exports only its entry point.
 
+mod challenge_page;
 mod cli;
 mod config;
 mod control;

@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use crate::{set_up, shell};
 
-const TARGETS: [&str; 8] =
-    ["list", "log", "networks", "user_agent", "forwarded", "robots", "signature", "spop"];
+const TARGETS: [&str; 9] =
+    ["list", "log", "networks", "user_agent", "forwarded", "robots", "signature", "spop", "pass"];
 
 pub fn run(seconds: u32) -> Result<()> {
     set_up::packages(set_up::FUZZ)?;

@@ -64,6 +64,24 @@ const MUTANTS: &[Mutant] = &[
         piece: "_ if client.forwards == Forwards::Surely",
         replacement: "_ if false",
     },
+    Mutant {
+        name: "a budget's bucket holds a whole period",
+        file: "counters/budget/ceiling.rs",
+        piece: "(self.rate.count.get() / 2)",
+        replacement: "self.rate.count.get()",
+    },
+    Mutant {
+        name: "a pass with a turn is served whatever the bucket holds",
+        file: "counters/budget/mod.rs",
+        piece: ".map_err(|wait| wait.min(MAX_RETRY))?",
+        replacement: ".ok()",
+    },
+    Mutant {
+        name: "new passes may empty the bucket",
+        file: "counters/budget/mod.rs",
+        piece: "RESERVE + QUEUE / (1.0 + age / HALFWAY)",
+        replacement: "0.0",
+    },
 ];
 
 impl Mutant {

@@ -1,5 +1,7 @@
-//! How much of each limit has been used, and how near each client is to a rule's ban.
+//! How much of each limit and budget has been used, and how near each client is to a rule's ban.
 
+mod budget;
+mod budgets;
 mod fair;
 mod window;
 
@@ -7,12 +9,14 @@ use std::{
     net::IpAddr,
     num::NonZeroU32,
     sync::{
-        Mutex,
+        Arc, Mutex,
         atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::Duration,
 };
 
+pub use budget::{Applicant, Denial, FIRST_TURN, tenth_of};
+pub use budgets::{BudgetOf, Budgets};
 use foldhash::HashMap;
 use ipnet::IpNet;
 pub use window::{Hit, MAX_EXACT_COUNT, Reached, Window};
@@ -21,12 +25,13 @@ use self::fair::{Demand, SharedLimit};
 use crate::{
     address::subscriber,
     bans::breaker::Breaker,
-    identity::verdict::Verdict,
+    identity::{passes::pass::Pass, verdict::Verdict},
     shards::{Shards, Value, locked},
     time::{Bucket, Now, Rate},
 };
 
 const TRACKED_CLIENTS: usize = 200_000;
+const TRACKED_WAITING_CLIENTS: usize = 50_000;
 pub const TIDY_INTERVAL: Duration = Duration::from_mins(10);
 
 /// Whose requests a rule counts together.
@@ -43,6 +48,8 @@ pub type CounterKey = (u64, Counted);
 
 impl Value for Bucket {}
 
+impl Value for u32 {}
+
 pub struct Counters {
     /// The limits of `[policy]`, by crawler. Each verdict has its own, so that an impostor cannot
     /// use up a crawler's.
@@ -52,6 +59,9 @@ pub struct Counters {
     shared_limits: Shards<CounterKey, SharedLimit>,
     /// What each address asks of a shared limit.
     demands: Shards<CounterKey, Demand>,
+    pub budgets: Budgets,
+    /// How many of each client's waits a followed log has yet to show.
+    waits: Shards<IpAddr, u32>,
     /// By rule.
     breakers: Mutex<HashMap<u64, Breaker>>,
     /// Until a breaker has tripped, no request has to take their lock.
@@ -70,6 +80,8 @@ impl Default for Counters {
             buckets: Shards::new(TRACKED_CLIENTS),
             shared_limits: Shards::new(TRACKED_CLIENTS),
             demands: Shards::new(TRACKED_CLIENTS),
+            budgets: Budgets::default(),
+            waits: Shards::new(TRACKED_WAITING_CLIENTS),
             breakers: Mutex::default(),
             has_tripped: AtomicBool::default(),
             skipped: AtomicU64::default(),
@@ -133,9 +145,51 @@ impl Meter<'_> {
 
     /// The same for a limit that `client` shares with others.
     pub fn admit_fairly(self, key: CounterKey, client: IpAddr, rate: Rate) -> Result<(), Duration> {
-        let (own_key, uptime) = ((key.0, Counted::Prefix(subscriber(client))), self.now.uptime);
-        let own = self.update(&self.counters.demands, own_key, |demand| demand.add(rate, uptime));
+        let own = self.add_demand((key.0, Counted::Prefix(subscriber(client))), rate);
+        let uptime = self.now.uptime;
         self.update(&self.counters.shared_limits, key, |limit| limit.take(rate, own, uptime))
+    }
+
+    /// Counts a request, and returns about how many its address has sent in the last period.
+    pub fn add_demand(self, own: CounterKey, rate: Rate) -> f64 {
+        self.update(&self.counters.demands, own, |demand| demand.add(rate, self.now.uptime))
+    }
+
+    /// For a budget: see [`budget::Budget::admit`].
+    pub fn draw(self, rule: BudgetOf, who: Applicant, is_heavy: bool) -> Result<bool, Denial> {
+        self.counters.budgets.update(rule, self.now.uptime, |budget| {
+            let budget =
+                if self.is_preview { &mut budget.preview(self.now.uptime) } else { budget };
+            budget.admit(who, is_heavy, self.now)
+        })
+    }
+
+    /// Undoes `draw`.
+    pub fn give_back_to(self, rule: BudgetOf, who: Option<Applicant>) {
+        if !self.is_preview {
+            let budgets = &self.counters.budgets;
+            budgets.update(rule, self.now.uptime, |budget| budget.give_back(who, self.now));
+        }
+    }
+
+    /// Counts a pass as a solved challenge, if it is new.
+    pub fn note_pass(self, rule: &Arc<str>, pass: Pass) {
+        self.counters.budgets.note_pass(rule, pass, self.now);
+    }
+
+    /// A log shows only a 429, so it is told here that one of this client's was a wait.
+    pub fn note_wait(self, client: IpAddr) {
+        self.counters.waits.update(client, |waits| *waits = waits.saturating_add(1));
+    }
+
+    /// Whether a logged 429 may be one of those.
+    pub fn take_wait(self, client: IpAddr) -> bool {
+        let waits = &self.counters.waits;
+        let has_waited = waits.get(&client) > 0;
+        if has_waited {
+            waits.update(client, |waits| *waits = waits.saturating_sub(1));
+        }
+        has_waited
     }
 
     /// Undoes `admit`, or `admit_fairly` if the limit is shared.
@@ -150,6 +204,11 @@ impl Meter<'_> {
     /// For a ban's `after`: counts the request, unless it brings the count to `ceiling`.
     pub fn count(self, key: CounterKey, rate: Rate, ceiling: u32, hit: Hit) -> Result<(), Reached> {
         self.update(&self.counters.windows, key, |window| window.add(rate, ceiling, hit, self.now))
+    }
+
+    /// Undoes `count`.
+    pub fn uncount(self, key: CounterKey, rate: Rate, hit: Hit) {
+        self.update(&self.counters.windows, key, |window| window.remove(rate, hit));
     }
 
     /// Returns whether the rule's breaker lets a ban start. If so, the client's count starts again.

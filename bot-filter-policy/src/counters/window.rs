@@ -128,6 +128,17 @@ impl Window {
         Ok(())
     }
 
+    /// Undoes `add`.
+    pub fn remove(&mut self, rate: Rate, hit: Hit) {
+        let wanted = (Scale::of(rate).tick(hit.at), hit.kind.unwrap_or_default());
+        if let Some(index) = self.slots.iter().rposition(|slot| (slot.tick, slot.kind) == wanted) {
+            self.slots[index].requests -= 1;
+            if self.slots[index].requests == 0 {
+                self.slots.remove(index);
+            }
+        }
+    }
+
     /// The count starts again with a ban.
     pub fn restart(&mut self, now: Now) {
         (self.slots, self.banned_in) = (SmallVec::new(), Some(now.wall.as_second()));

@@ -7,7 +7,9 @@ use ipnet::IpNet;
 use crate::{
     bans::automatic::EarnedBan,
     decision::{Decision, Outcome},
-    identity::{crawler::Crawler, judge::Judge, signatures::Proof, verdict::Judgement},
+    identity::{
+        crawler::Crawler, judge::Judge, passes::pass::Pass, signatures::Proof, verdict::Judgement,
+    },
     networks::Networks,
     policy::Policy,
     protection::learned::Lesson,
@@ -49,19 +51,25 @@ pub struct Visit<'a> {
     pub claims: &'a [Arc<Crawler>],
     /// What its signatures show, if it has any.
     pub proof: Option<Proof<'a>>,
+    /// The good pass that it carries.
+    pub pass: Option<Pass>,
+    /// Its web server can deliver the challenge's page.
+    pub can_be_challenged: bool,
     /// What it could be told not to ask again, if nothing stands in the way.
     pub hint: Option<Hint>,
     pub counting: Counting,
 }
 
 impl<'a> Visit<'a> {
-    /// A request that counts, and has no signature.
+    /// A request that counts, and has no signature and no pass.
     pub fn new(request: &'a Request<'a>, client: Client, claims: &'a [Arc<Crawler>]) -> Self {
         Self {
             request,
             client: Some(client),
             claims,
             proof: None,
+            pass: None,
+            can_be_challenged: true,
             hint: None,
             counting: Counting::InFull,
         }
@@ -80,6 +88,10 @@ pub struct Answer {
     pub banned_by: Option<Arc<str>>,
     pub outcome: Outcome,
     pub hint: Option<Hint>,
+    /// It is the press of a page's button, which [`button::press`] is to answer in the site's place.
+    ///
+    /// [`button::press`]: crate::identity::passes::button::press
+    pub is_for_the_button: bool,
     pub violation: Option<Violation>,
     /// Whether it belongs in the counters, the log and the records that `why` reads.
     pub is_recorded: bool,
@@ -114,4 +126,9 @@ pub enum Report {
         crawler: String,
     },
     BreakerTripped,
+    /// Demand has gone over a rule's budget, or has been under it again for a period.
+    Surge {
+        rule: Arc<str>,
+        has_begun: bool,
+    },
 }

@@ -130,6 +130,9 @@ impl Engine {
             networks: context.networks,
             is_banned: address.is_some_and(|address| self.is_banned(context, address)),
             breaks_robots: violation == Some(Violation::Settled),
+            pass: visit.pass,
+            can_be_challenged: visit.can_be_challenged,
+            is_dry_run: context.is_dry_run,
         };
         let decision = if is_a_signers_line {
             Decision::Pass
@@ -147,7 +150,20 @@ impl Engine {
         let outcome = Outcome::of(&decision, context.is_dry_run);
         let banned = address.filter(|_| decision.cause() == Some(&Cause::Banned));
         let banned_by = banned.and_then(|address| self.rule_that_banned(context, address));
-        Answer { judgement, decision, banned_by, outcome, hint, violation, is_recorded, effects }
+        let is_for_the_button = decision == Decision::Pass
+            && !context.is_dry_run
+            && context.policy.rules.is_for_the_button(request, &facts);
+        Answer {
+            judgement,
+            decision,
+            banned_by,
+            outcome,
+            hint,
+            is_for_the_button,
+            violation,
+            is_recorded,
+            effects,
+        }
     }
 
     /// Learns from a request who must be spared.
@@ -221,7 +237,15 @@ impl Engine {
     pub fn tick(&self, now: Now) -> Vec<Effect> {
         self.second_look.tick(now);
         self.counters.tidy(now);
-        self.learned.forget_the_old(now.wall).into_iter().map(Effect::Learn).collect()
+        let surges = self.counters.budgets.changes(now).into_iter();
+        let reports =
+            surges.map(|(rule, has_begun)| Effect::Report(Report::Surge { rule, has_begun }));
+        self.learned
+            .forget_the_old(now.wall)
+            .into_iter()
+            .map(Effect::Learn)
+            .chain(reports)
+            .collect()
     }
 
     /// The ledger's bans on these prefixes have changed. Two calls must not overlap.

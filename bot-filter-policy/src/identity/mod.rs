@@ -9,5 +9,6 @@ pub mod failure;
 pub mod judge;
 pub mod name_cache;
 pub mod names;
+pub mod passes;
 pub mod signatures;
 pub mod verdict;

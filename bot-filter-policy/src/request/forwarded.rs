@@ -43,6 +43,7 @@ where
             "sec-fetch-dest" => join_text(&mut request.fetch_dest, value),
             "sec-purpose" => join_text(&mut request.purpose, value),
             "x-forwarded-for" => join_text(&mut request.forwarded_for, value),
+            "x-forwarded-proto" => join_text(&mut request.forwarded_proto, value),
             "x-forwarded-host" => join_text(&mut request.host, value),
             "x-forwarded-method" => join_text(&mut request.method, value),
             "x-forwarded-uri" => join_text(&mut request.target, value),
@@ -91,8 +92,9 @@ fn signed_parts<'a>(lines: impl Iterator<Item = (&'a str, &'a [u8])>) -> SignedP
     for (name, value) in lines {
         join_text(headers.entry(name).or_default(), value);
     }
+    headers.remove("x-forwarded-proto");
     SignedParts {
-        scheme: headers.remove("x-forwarded-proto").unwrap_or_default().into_owned(),
+        scheme: String::new(),
         headers: headers.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
     }
 }

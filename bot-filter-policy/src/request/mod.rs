@@ -23,6 +23,8 @@ pub struct Request<'a> {
     pub agent: Cow<'a, [u8]>,
     /// Ends with the web server's TCP peer.
     pub forwarded_for: Cow<'a, str>,
+    /// Ends with the web server's own scheme.
+    pub forwarded_proto: Cow<'a, str>,
     pub host: Cow<'a, str>,
     /// Empty if the web server or the log does not give it.
     pub method: Cow<'a, str>,
@@ -50,6 +52,18 @@ pub struct Request<'a> {
     pub is_replayed: bool,
 }
 
+impl Request<'_> {
+    /// A request whose method is not known counts as a GET.
+    pub fn is_get(&self) -> bool {
+        self.method.is_empty() || self.method.eq_ignore_ascii_case("GET")
+    }
+
+    /// Whether it is a GET or a HEAD, which carries nothing that a person has typed.
+    pub fn only_reads(&self) -> bool {
+        self.is_get() || self.method.eq_ignore_ascii_case("HEAD")
+    }
+}
+
 /// Where a request was seen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Seen {
@@ -64,7 +78,7 @@ pub enum Seen {
 /// What only a signed request needs, as the web server passed it on.
 #[derive(Clone, Default)]
 pub struct SignedParts {
-    /// As a header gave it. Only `http` and `https` count.
+    /// The one that the client used, once trusted proxies are looked through. Only `http` and `https` count.
     pub scheme: String,
     /// Each name is in lower case, and comes once.
     pub headers: Vec<(String, String)>,

@@ -1,6 +1,6 @@
 //! Tells a page from what a page loads by itself.
 
-use crate::keyword::keyword;
+use crate::{keyword::keyword, request::Request};
 
 const IMAGES: [&str; 8] = ["png", "jpg", "jpeg", "gif", "webp", "avif", "svg", "ico"];
 const PAGE_PARTS: [&str; 6] = ["css", "js", "mjs", "woff", "woff2", "ttf"];
@@ -42,4 +42,19 @@ impl Resource {
         };
         if is_asset { Self::Asset } else { Self::Page }
     }
+}
+
+/// Whether it is a GET whose headers do not show that it is for something other than a document.
+pub fn may_be_for_a_document(request: &Request) -> bool {
+    let is = |header: &str, value| header.trim().eq_ignore_ascii_case(value);
+    let destination = &request.fetch_dest;
+    // A service worker that passes a navigation on keeps its mode, but not its destination.
+    let is_passed_on = is(destination, "empty") && is(&request.fetch_mode, "navigate");
+    request.is_get() && (destination.is_empty() || is(destination, "document") || is_passed_on)
+}
+
+/// Whether its sender would show HTML to a person. A download accepts `*/*`, and would save it.
+pub fn wants_a_page(request: &Request) -> bool {
+    let is_html = |name: &[u8]| name.eq_ignore_ascii_case(b"text/html");
+    may_be_for_a_document(request) && request.accept.windows("text/html".len()).any(is_html)
 }

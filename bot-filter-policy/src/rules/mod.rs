@@ -9,6 +9,7 @@ mod paths;
 mod recipes;
 mod rule;
 mod safeguards;
+mod strangers;
 mod written;
 
 use std::net::IpAddr;
@@ -26,6 +27,7 @@ use self::{
 use crate::{
     counters::Meter,
     decision::{Cause, Decision, Facts},
+    identity::passes::button,
     list::{List, ListSpec},
     list_set::ListSet,
     request::{Request, Seen, client::Forwards, resource::Resource},
@@ -43,7 +45,11 @@ pub struct Rules {
     allows_by_list: Vec<usize>,
     /// The ban rules that `/check` leaves to a followed log.
     counted_in_the_log: RuleSet,
+    /// The challenges and the budgets.
+    challenging: RuleSet,
 }
+
+const TOO_MANY_REQUESTS: u16 = 429;
 
 impl Rules {
     pub fn new(rules: Vec<Rule>, settings: RuleSettings) -> Result<Self> {
@@ -63,12 +69,14 @@ impl Rules {
             |index: &usize| rules[*index].bans() && rules[*index].needs_the_log(settings.follows);
         Ok(Self {
             counted_in_the_log: (0..rules.len()).filter(is_left_to_the_log).collect(),
+            challenging: (0..rules.len()).filter(|index| rules[*index].challenges()).collect(),
             paths: WordIndex::of_patterns(&rules, |rule| &rule.paths)?,
             exceptions: WordIndex::of_patterns(&rules, |rule| &rule.exceptions)?,
             agents: WordIndex::of_agents(&rules)?,
-            has_paths: rules
-                .iter()
-                .any(|rule| !rule.paths.is_empty() || !rule.exceptions.is_empty()),
+            has_paths: rules.iter().any(|rule| {
+                let keys = [&rule.paths, &rule.exceptions, &rule.query_exceptions, &rule.forms];
+                keys.iter().any(|patterns| !patterns.is_empty())
+            }),
             allows_by_list: (0..rules.len()).filter(is_allow_by_list).collect(),
             all: rules,
             settings,
@@ -81,6 +89,16 @@ impl Rules {
 
     pub fn is_empty(&self) -> bool {
         self.all.is_empty()
+    }
+
+    /// Whether any rule is a `challenge` or a `budget`.
+    pub fn have_challenges(&self) -> bool {
+        !self.challenging.is_empty()
+    }
+
+    /// Whether the request is for the daemon itself, from the button of a challenge's page.
+    pub(crate) fn is_for_the_button(&self, request: &Request, facts: &Facts) -> bool {
+        self.have_challenges() && facts.can_be_challenged && button::is_pressed(request)
     }
 
     /// The index of the first `allow` rule whose list has not loaded. The rules below it wait.
@@ -138,6 +156,11 @@ impl Rules {
         if self.is_empty() || facts.judgement.is_a_real_crawler() || request.is_masked {
             return earlier;
         }
+        if (request.seen, request.status) == (Seen::InLogAndAtCheck, TOO_MANY_REQUESTS)
+            && meter.take_wait(client.address)
+        {
+            return earlier;
+        }
         let lists = facts.protection.lists;
         let mut matching = self.matching(request, lists, client.address);
         let proxy = lists.holder(client.address.into(), ListSpec::is_proxy);
@@ -165,16 +188,30 @@ impl Rules {
             return earlier.or_stricter(Decision::Refuse(Cause::Banned));
         }
         let matched = MatchedRequest { settings: &self.settings, request, facts, client, meter };
+        self.apply_each(&matched, matching, earlier)
+    }
+
+    fn apply_each(&self, matched: &MatchedRequest, rules: RuleSet, earlier: Decision) -> Decision {
+        let challenging = rules.clone().and(&self.challenging);
         let (mut decision, mut passed) = (earlier, RuleSet::default());
-        for index in matching {
+        for index in rules {
             match matched.outcome(&self.all[index]) {
                 Decision::Pass => passed.add(index),
                 stop => decision = decision.or_stricter(stop),
             }
         }
+        if decision == Decision::Pass
+            && !challenging.is_empty()
+            && !self.is_for_the_button(matched.request, matched.facts)
+        {
+            decision = matched.admit(challenging.map(|index| &self.all[index]));
+        }
+        if matches!(decision, Decision::Wait { .. }) && !self.counted_in_the_log.is_empty() {
+            matched.meter.note_wait(matched.client.address);
+        }
         // A request that is stopped costs the site nothing, so it uses up no other rule's limit.
         if decision != Decision::Pass {
-            passed.for_each(|index| matched.give_back(&self.all[index]));
+            passed.for_each(|index| matched.give_back(&self.all[index], &decision));
         }
         decision
     }
@@ -192,16 +229,19 @@ impl Rules {
                 && (rule.from.is_empty() || list_of(rule, lists).is_some_and(is_from))
         };
         let by_agent = |rules| self.agents.narrow(rules, &request.agent);
-        let rules =
-            self.fitting(request, by_agent).take_while(|index| *index < end).filter(matches);
+        let rules = self
+            .fitting(request, request.only_reads(), by_agent)
+            .take_while(|index| *index < end)
+            .filter(matches);
         rules.take_while(|index| self.all[*index].action != RuleAction::Allow).collect()
     }
 
-    /// The indices of the rules whose `host`, `path` and `except` fit the request, among those that
+    /// The indices of the rules whose keys for the host and the path fit the request, among those that
     /// `choose` keeps.
     fn fitting(
         &self,
         request: &Request,
+        only_reads: bool,
         choose: impl FnOnce(RuleSet) -> RuleSet,
     ) -> impl Iterator<Item = usize> {
         let readings =
@@ -218,6 +258,7 @@ impl Rules {
             let rule = &self.all[*index];
             any_or_none(&rule.hosts, |host| host.matches(request.host.as_bytes()))
                 && readings.fit(rule, by_exception.has(*index))
+                && !readings.are_let_off(rule, only_reads)
         })
     }
 
@@ -234,7 +275,7 @@ impl Rules {
             let rule = &self.all[*index];
             rule.is_hinted_by_target() && self.can_stop_at_check(rule)
         };
-        self.fitting(request, |rules| rules.filter(counts).collect()).next().is_some()
+        self.fitting(request, true, |rules| rules.filter(counts).collect()).next().is_some()
     }
 
     fn can_stop_at_check(&self, rule: &Rule) -> bool {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use ipnet::IpNet;
+use jiff::Timestamp;
 
 use super::{
     paths::Readings,
@@ -41,7 +42,10 @@ fn limit(rule: &Rule, retry_after: Duration) -> Decision {
 impl MatchedRequest<'_> {
     pub fn outcome(&self, rule: &Rule) -> Decision {
         match rule.action {
-            RuleAction::Allow => Decision::Pass,
+            // Challenges and budgets have their turn once all other rules have passed a request.
+            RuleAction::Allow | RuleAction::Challenge { .. } | RuleAction::Budget(_) => {
+                Decision::Pass
+            }
             RuleAction::Refuse if self.is_in_doubt() => limit(rule, RETRY_WHEN_IN_DOUBT),
             RuleAction::Refuse => refuse(rule, None),
             RuleAction::Limit(rate) => {
@@ -58,13 +62,21 @@ impl MatchedRequest<'_> {
     }
 
     /// Returns what a request that passed this rule has used of its limit.
-    pub fn give_back(&self, rule: &Rule) {
-        if let RuleAction::Limit(rate) = rule.action {
-            self.meter.give_back(self.limit_key(rule), rate, rule.per != Per::Address);
+    /// Only a pass holder's wait also stops counting towards a ban.
+    pub fn give_back(&self, rule: &Rule, stop: &Decision) {
+        match (rule.action, stop) {
+            (RuleAction::Limit(rate), _) => {
+                self.meter.give_back(self.limit_key(rule), rate, rule.per != Per::Address);
+            }
+            (RuleAction::Ban { after: Some(rate), .. }, Decision::Wait { .. }) => {
+                let key = (rule.id, self.counted(rule, self.earns_bans(rule)));
+                self.meter.uncount(key, rate, self.hit_at(rule, self.meter.now.wall));
+            }
+            _ => {}
         }
     }
 
-    fn limit_key(&self, rule: &Rule) -> CounterKey {
+    pub fn limit_key(&self, rule: &Rule) -> CounterKey {
         let network = if rule.per == Per::Network { self.facts.asn() } else { None };
         let prefix = || Counted::Prefix(rule.per.prefix(self.client.address));
         (rule.id, network.map_or_else(prefix, Counted::Network))
@@ -108,18 +120,21 @@ impl MatchedRequest<'_> {
         }
     }
 
-    fn count(&self, rule: &Rule, period: Duration, rate: Rate) -> Decision {
-        let Ok(at) = self.request.made_at.believed(rate.period, self.meter.now) else {
-            return Decision::Pass;
-        };
-        let kind =
-            rule.distinct.map(|distinct| Readings::of(&self.request.target).kind(rule, distinct));
-        let hit = Hit { at, kind };
-        let earns_bans = !self.is_in_doubt()
+    fn hit_at(&self, rule: &Rule, at: Timestamp) -> Hit {
+        let kind = |distinct| Readings::of(&self.request.target).kind(rule, distinct);
+        Hit { at, kind: rule.distinct.map(kind) }
+    }
+
+    fn earns_bans(&self, rule: &Rule) -> bool {
+        !self.is_in_doubt()
             && !self.may_be_induced(rule)
-            && !self.meter.counters.is_tripped(rule.id, self.meter.now);
+            && !self.meter.counters.is_tripped(rule.id, self.meter.now)
+    }
+
+    /// Whose count a request goes to, under a ban's `after`.
+    fn counted(&self, rule: &Rule, earns_bans: bool) -> Counted {
         let (address, whole) = (self.client.address, rule.per.prefix(self.client.address));
-        let counted = match rule.per {
+        match rule.per {
             _ if !earns_bans => Counted::Apart(whole),
             // Whether one client is spared matters only at its last request, which saves the work.
             Per::Address => Counted::Prefix(whole),
@@ -129,7 +144,15 @@ impl MatchedRequest<'_> {
                 Some(_) => Counted::Prefix(subscriber(address)),
                 None => Counted::Apart(whole),
             },
+        }
+    }
+
+    fn count(&self, rule: &Rule, period: Duration, rate: Rate) -> Decision {
+        let Ok(at) = self.request.made_at.believed(rate.period, self.meter.now) else {
+            return Decision::Pass;
         };
+        let (hit, earns_bans) = (self.hit_at(rule, at), self.earns_bans(rule));
+        let counted = self.counted(rule, earns_bans);
         let (key, last) = ((rule.id, counted), rate.count.get());
         // A logged request has had its answer, so it cannot be told to slow down.
         let limit_after = rule.limit_after.filter(|_| self.request.seen == Seen::AtCheck);

@@ -35,6 +35,15 @@ impl<'a> Readings<'a> {
         }
     }
 
+    /// Whether `except-query` or `forms` lets off a request that fits the rule.
+    pub fn are_let_off(&self, rule: &Rule, only_reads: bool) -> bool {
+        let is_let_off = |path: &Path| {
+            rule.query_exceptions.iter().any(|exception| exception.matches(path))
+                || !only_reads && rule.forms.iter().any(|form| form.matches(&path.without_query()))
+        };
+        self.iter().all(is_let_off)
+    }
+
     /// A number that is the same for the requests that count as one.
     #[expect(clippy::cast_possible_truncation, reason = "a collision only lowers a count")]
     pub fn kind(&self, rule: &Rule, distinct: Distinct) -> u32 {

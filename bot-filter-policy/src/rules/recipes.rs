@@ -8,8 +8,12 @@ use crate::keyword::keyword;
 
 keyword! {
     pub enum Recipe {
-        /// Limit hosting providers on a Git forge's expensive pages
+        /// Give a Git forge's expensive pages a budget, which holds a swarm
         GitForge,
+        /// Give the wiki's history, diff and special pages a budget
+        Mediawiki,
+        /// Give search and filter pages a budget
+        Search,
         /// Ban whoever fetches a path that robots.txt disallows and no person is led to
         Trap,
         /// Ban whoever probes for secrets or admin pages, or guesses passwords
@@ -29,6 +33,8 @@ impl Recipe {
     pub fn text(self) -> &'static str {
         match self {
             Self::GitForge => include_str!("../../data/recipes/git-forge.toml"),
+            Self::Mediawiki => include_str!("../../data/recipes/mediawiki.toml"),
+            Self::Search => include_str!("../../data/recipes/search.toml"),
             Self::Trap => include_str!("../../data/recipes/trap.toml"),
             Self::Probes => include_str!("../../data/recipes/probes.toml"),
             Self::RateCap => include_str!("../../data/recipes/rate-cap.toml"),

@@ -63,6 +63,11 @@ pub enum RuleAction {
         period: Duration,
         after: Option<Rate>,
     },
+    /// With an `after`, that many requests need no pass.
+    Challenge {
+        after: Option<Rate>,
+    },
+    Budget(Rate),
 }
 
 impl FromStr for RuleAction {
@@ -74,6 +79,8 @@ impl FromStr for RuleAction {
             ("allow", "") => Self::Allow,
             ("refuse", "") => Self::Refuse,
             ("limit", rate) => Self::Limit(rate.trim().parse()?),
+            ("challenge", "") => Self::Challenge { after: None },
+            ("budget", rate) => Self::Budget(rate.trim().parse()?),
             ("ban", period) => {
                 let period = humantime::parse_duration(period.trim()).ok();
                 let period = period.filter(|period| period.as_secs() > 0 && *period <= MAX_BAN);
@@ -81,7 +88,8 @@ impl FromStr for RuleAction {
                 Self::Ban { period: period.context(advice)?, after: None }
             }
             _ => bail!(
-                "{text:?} is not an action; write \"allow\", \"refuse\", \"limit 30/m\" or \"ban 1h\""
+                "{text:?} is not an action; write \"allow\", \"refuse\", \"limit 30/m\", \"ban 1h\", \
+                 \"challenge\" or \"budget 300/m\""
             ),
         })
     }
@@ -97,6 +105,9 @@ impl fmt::Display for RuleAction {
                 write!(out, "ban {}", humantime::format_duration(*period))?;
                 after.map_or(Ok(()), |after| write!(out, " after {after}"))
             }
+            Self::Challenge { after: None } => out.write_str("challenge"),
+            Self::Challenge { after: Some(after) } => write!(out, "challenge after {after}"),
+            Self::Budget(rate) => write!(out, "budget {rate}"),
         }
     }
 }
@@ -114,6 +125,10 @@ pub struct Rule {
     /// Whether `paths` see the path alone.
     pub ignores_query: bool,
     pub exceptions: Vec<Pattern>,
+    /// Unlike `exceptions`, these see the query.
+    pub query_exceptions: Vec<Pattern>,
+    /// The paths at which it matches only a GET or a HEAD.
+    pub forms: Vec<Pattern>,
     /// In upper case.
     pub methods: Vec<String>,
     pub resource: Option<Resource>,
@@ -142,6 +157,11 @@ impl Rule {
 
     pub fn bans(&self) -> bool {
         matches!(self.action, RuleAction::Ban { .. })
+    }
+
+    /// Whether it is a `challenge` or a `budget`.
+    pub fn challenges(&self) -> bool {
+        matches!(self.action, RuleAction::Challenge { .. } | RuleAction::Budget(_))
     }
 
     /// Whether its `path` leaves it no more than a part of a site.

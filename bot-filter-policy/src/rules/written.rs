@@ -37,6 +37,10 @@ struct Written {
     #[serde(default)]
     except: Values<ExceptText>,
     #[serde(default)]
+    except_query: Values<PathText>,
+    #[serde(default)]
+    forms: Values<ExceptText>,
+    #[serde(default)]
     method: Values<MethodText>,
     resource: Option<Resource>,
     #[serde(default)]
@@ -63,6 +67,15 @@ impl Written {
             !self.ignore_query || !self.path.0.iter().any(PathText::has_a_query),
             "a pattern with a `?` never matches with `ignore-query`; take one of them out"
         );
+        ensure!(
+            self.except_query.0.iter().all(PathText::has_a_query),
+            "each pattern of `except-query` needs a `?`; move the others to `except`"
+        );
+        ensure!(
+            self.action != RuleAction::Allow
+                || self.except_query.0.is_empty() && self.forms.0.is_empty(),
+            "`except-query` and `forms` do not go with an allow; narrow its `path` and `method`"
+        );
         let is_excepted = |path: &Pattern| self.except.0.iter().any(|other| other.0.covers(path));
         let leaves_nothing = match &self.path.0[..] {
             [] => is_excepted(&Pattern::new(b"/")),
@@ -78,7 +91,8 @@ impl Written {
 
     /// Checks the keys that change how `after` counts.
     fn check_counting(&self) -> Result<()> {
-        let Some(RateText(after)) = self.after else {
+        let bans = matches!(self.action, RuleAction::Ban { .. });
+        let Some(RateText(after)) = self.after.filter(|_| bans) else {
             ensure!(
                 self.limit_after.is_none() && self.distinct.is_none(),
                 "`limit-after` and `distinct` go only with a ban that has an `after`"
@@ -137,14 +151,28 @@ impl TryFrom<Written> for Rule {
         );
         let mut action = written.action;
         match (&mut action, written.after) {
-            (RuleAction::Ban { after, .. }, rate) => *after = rate.map(|rate| rate.0),
-            (_, Some(_)) => bail!("`after` goes only with a ban; a limit has its rate in `action`"),
+            (RuleAction::Ban { after, .. } | RuleAction::Challenge { after }, rate) => {
+                *after = rate.map(|rate| rate.0);
+            }
+            (_, Some(_)) => bail!(
+                "`after` goes only with a ban or a challenge; a limit or a budget has its rate in \
+                 `action`"
+            ),
             (_, None) => {}
         }
-        ensure!(
-            per != Per::Network || matches!(action, RuleAction::Limit(_)),
-            "per = \"network\" goes only with a limit; use \"address\" or \"subnet\""
-        );
+        match (action, written.per) {
+            (RuleAction::Budget(_), Some(_)) => {
+                bail!("a budget is one for all clients; take `per` out, or make the rule a limit")
+            }
+            (RuleAction::Challenge { after: None }, Some(_)) => {
+                bail!("a challenge counts nothing without `after`; add that, or take `per` out")
+            }
+            (RuleAction::Limit(_) | RuleAction::Challenge { .. }, _) => {}
+            (_, Some(Per::Network)) => bail!(
+                "per = \"network\" goes only with a limit or a challenge; use \"address\" or \"subnet\""
+            ),
+            _ => {}
+        }
         ensure!(
             !written.spare_linked || matches!(action, RuleAction::Ban { .. }),
             "`spare-linked` goes only with a ban"
@@ -161,6 +189,8 @@ impl TryFrom<Written> for Rule {
             paths: written.path.0.into_iter().map(|path| path.0).collect(),
             ignores_query: written.ignore_query,
             exceptions: written.except.0.into_iter().map(|path| path.0).collect(),
+            query_exceptions: written.except_query.0.into_iter().map(|path| path.0).collect(),
+            forms: written.forms.0.into_iter().map(|path| path.0).collect(),
             methods: written.method.0.into_iter().map(|method| method.0).collect(),
             resource: written.resource,
             hosts: written.host.0,
@@ -244,8 +274,8 @@ impl FromStr for ExceptText {
         let path: PathText = text.parse()?;
         ensure!(
             !path.has_a_query(),
-            "{text:?} would never match: `except` does not see the query, since any client can add \
-             one; end the pattern before the `?`"
+            "{text:?} would never match: this key does not see the query, since any client can add \
+             one; end the pattern before the `?`, or see `except-query`"
         );
         Ok(Self(path.0))
     }

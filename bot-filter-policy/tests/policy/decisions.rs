@@ -10,6 +10,7 @@ use crate::fixtures::{
 
 fn words(decision: &Decision) -> String {
     match decision {
+        Decision::Challenge { .. } | Decision::Wait { .. } => unreachable!("there are no rules"),
         Decision::Pass => "pass".into(),
         Decision::Refuse(cause) => format!("403 {}", cause.name()),
         Decision::Limit { cause, .. } => format!("429 {}", cause.name()),

@@ -19,6 +19,7 @@ use bot_filter_policy::{
         catalog::Catalog,
         judge::Judge,
         names::{Forward, Names},
+        passes::pass::Pass,
     },
     list::{List, ListSpec, Origin, Role, Snapshot},
     list_set::ListSet,
@@ -153,6 +154,8 @@ pub struct Visit<'a> {
     /// The rest of the request.
     pub more: Request<'a>,
     pub names: Option<Names>,
+    pub pass: Option<Pass>,
+    pub can_be_challenged: bool,
     pub is_banned: bool,
     pub counting: Counting,
     pub robots_violation: Option<Violation>,
@@ -166,6 +169,8 @@ pub fn visit<'a>(chain: &'a str, agent: &'a str) -> Visit<'a> {
         fetch_mode: "",
         more: Request::default(),
         names: Some(no_name()),
+        pass: None,
+        can_be_challenged: true,
         is_banned: false,
         counting: Counting::InFull,
         robots_violation: None,
@@ -212,7 +217,8 @@ impl Site {
         }
         let (claims, context) = (CATALOG.claims.find(&request.agent), self.context());
         let asked = engine::Visit::new(&request, client, &claims);
-        let asked = engine::Visit { counting: visit.counting, ..asked };
+        let Visit { counting, pass, can_be_challenged, .. } = *visit;
+        let asked = engine::Visit { pass, can_be_challenged, counting, ..asked };
         let judgement = self.engine.identify_by(context.judge, &asked, visit.names.as_ref());
         self.engine.decide(&context, &asked, judgement, |_| visit.robots_violation)
     }
@@ -278,5 +284,7 @@ pub fn in_words(decision: &Decision) -> String {
         (Decision::Pass, _) => "pass".into(),
         (Decision::Refuse(cause), _) => format!("{} refuses", cause.name()),
         (Decision::Limit { cause, .. }, _) => format!("{} limits", cause.name()),
+        (Decision::Challenge { cause, .. }, _) => format!("{} challenges", cause.name()),
+        (Decision::Wait { cause, .. }, _) => format!("{} makes wait", cause.name()),
     }
 }

@@ -1,8 +1,10 @@
 //! The decisions, as tables and in a simulation. None of this needs root, a network or a clock.
 
 mod bans;
+mod challenges;
 mod decisions;
 mod fixtures;
+mod passes;
 mod protection;
 mod recipes;
 mod rules;

@@ -17,7 +17,7 @@ const CLIENT: &str = "203.0.113.9";
 
 fn site(recipe: Recipe) -> Site {
     let mut lists = vec![list("balancer", Role::TrustedProxy, "198.51.100.8")];
-    let rules = rules(&recipe.text().replace("provider:all", "203.0.113.0/24"), &mut lists);
+    let rules = rules(recipe.text(), &mut lists);
     Site::new(Policy { rules, ..policy("") }, lists.into())
 }
 
@@ -187,20 +187,23 @@ fn rate_cap_holds_a_scraper_that_it_may_not_ban_to_429s() {
     }
 }
 
-/// A forge whose limits a swarm with a browser's User-Agent has used up.
-fn swarmed_forge() -> Site {
-    let site = site(Recipe::GitForge);
-    for host in 10..110 {
-        for target in ["/a.git/commit/?id=1", "/a.git/snapshot/a-1.tar.gz"] {
+/// A site whose budgets a swarm with a browser's User-Agent has used up, by asking for these.
+fn swarmed(recipe: Recipe, targets: &[&str]) -> Site {
+    let site = site(recipe);
+    for host in 10..210 {
+        for target in targets {
             site.get(&Visit { target, ..visit(&format!("203.0.113.{host}"), BROWSER) });
         }
     }
     site
 }
 
+fn swarmed_forge() -> Site {
+    swarmed(Recipe::GitForge, &["/a.git/commit/?id=1", "/a.git/snapshot/a-1.tar.gz"])
+}
+
 #[test]
 fn git_forge_leaves_the_api_clones_feeds_and_build_jobs_alone() {
-    let site = swarmed_forge();
     for target in [
         "/api/v4/projects/1/repository/commits/abc",
         "/git/api/v1/repos/a/b/commits/abc/status",
@@ -210,10 +213,12 @@ fn git_forge_leaves_the_api_clones_feeds_and_build_jobs_alone() {
         "/a/tree/info/lfs/objects/batch",
         "/a/snapshot/info/refs",
         "/a/b/-/commits/main.atom",
+        "/a/b/-/commits/main?format=atom",
         "/a.git/snapshot/a-1.tar.gz",
         "/a/b/archive/main.tar.gz",
         "/api/v1/repos/a/b/archive/main.zip",
     ] {
+        let site = swarmed_forge();
         let answers = [(); 8].map(|()| site.get(&Visit { target, ..visit(CLIENT, "curl/8") }));
         assert_eq!(answers, ["pass"; 8], "{target}");
     }
@@ -235,7 +240,7 @@ fn git_forge_covers_the_pages_of_cgit() {
         let target = &format!("/a.git/{page}");
         assert_eq!(
             site.get(&Visit { target, ..visit(CLIENT, BROWSER) }),
-            "git-forge limits",
+            "git-forge challenges",
             "{page}"
         );
     }
@@ -253,6 +258,105 @@ fn git_forge_covers_the_files_and_archives_of_the_other_forges() {
         ("/?p=a.git;a=snapshot;h=1", "git-forge-archives-browsers"),
     ] {
         let answer = site.get(&Visit { target, ..visit(CLIENT, BROWSER) });
-        assert_eq!(answer, format!("{rule} limits"), "{target}");
+        assert_eq!(answer, format!("{rule} challenges"), "{target}");
     }
+}
+
+#[test]
+fn git_forge_serves_a_monitor_beside_a_scraper_and_beside_a_swarm() {
+    for (agent, addresses) in [(BROWSER, 1), ("curl/8", 1), (BROWSER, 200)] {
+        let mut site = site(Recipe::GitForge);
+        for tick in 0..1800_u64 {
+            site.now = START.after(Duration::from_millis(tick * 100));
+            let scraper = &format!("203.0.113.{}", 10 + tick % addresses);
+            site.get(&Visit { target: "/a.git/commit/?id=1", ..visit(scraper, agent) });
+            let monitor = Visit { target: "/a.git/log/", ..visit(CLIENT, "Uptime-Kuma/1") };
+            assert!(tick % 100 != 0 || site.get(&monitor) == "pass", "{agent} {tick}");
+        }
+    }
+}
+
+/// Asserts which requests, each a method and a target, a recipe holds during a surge.
+fn assert_holds(recipe: Recipe, held: &[&str], left_alone: &[&str]) {
+    let site = swarmed(recipe, &[held[0].strip_prefix("GET ").unwrap()]);
+    for (requests, is_held) in [(held, true), (left_alone, false)] {
+        for request in requests {
+            let (method, target) = request.split_once(' ').unwrap();
+            let more = Request { method: method.into(), ..Request::default() };
+            let answer = site.get(&Visit { target, more, ..visit(CLIENT, BROWSER) });
+            assert_eq!(answer != "pass", is_held, "{request}");
+        }
+    }
+}
+
+#[test]
+fn git_forge_holds_a_post_to_a_page_and_none_to_a_form() {
+    assert_holds(
+        Recipe::GitForge,
+        &[
+            "GET /a/b/compare/main...c",
+            "POST /a.git/commit/?id=1&a=/compare/",
+            "POST /a.git/compare/..%2Fcommit/",
+        ],
+        &[
+            "POST /a/b/compare/main...c",
+            "POST /a/b/-/commit/1/revert",
+            "PUT /a/b/-/blob/main/a.c",
+            "POST /a/log/issues/new",
+            "POST /user/login",
+        ],
+    );
+}
+
+#[test]
+fn mediawiki_holds_what_is_not_cached_and_leaves_articles_edits_and_feeds_alone() {
+    assert_holds(
+        Recipe::Mediawiki,
+        &[
+            "GET /w/index.php?title=A&action=history",
+            "GET /wiki/A?action=history",
+            "GET /index.php?title=A&diff=2&oldid=1",
+            "GET /index.php?title=A&diff=2&feed=atom",
+            "GET /index.php?oldid=1",
+            "GET /wiki/Special:RecentChangesLinked/A",
+            "GET /index.php?title=Special%3AWhatLinksHere&target=A",
+            "GET /w/index.php?search=a",
+        ],
+        &[
+            "GET /wiki/Special_relativity",
+            "GET /index.php?title=A&action=edit",
+            "POST /index.php?title=A&action=submit&oldid=1",
+            "POST /index.php?title=Special:UserLogin",
+            "GET /w/api.php?action=feedrecentchanges&oldid=1",
+            "GET /w/load.php?modules=a&title=Special:A",
+            "GET /w/index.php?title=A&feed=atom&action=history",
+            "GET /index.php?title=Special:RecentChanges&feed=atom",
+            "GET /wiki/Special:FilePath/A.png",
+        ],
+    );
+}
+
+#[test]
+fn search_holds_searches_and_filters_and_leaves_forms_feeds_and_images_alone() {
+    assert_holds(
+        Recipe::Search,
+        &[
+            "GET /search?q=a",
+            "GET /de/search/a",
+            "GET /?s=a",
+            "GET /shop/?filter_colour=red&filter_size=9",
+            "GET /shop/page/2/?a=1&orderby=price",
+            "GET /catalog?f%5Bformat%5D%5B%5D=Book",
+        ],
+        &[
+            "GET /research/a",
+            "POST /search",
+            "GET /api/search?q=a",
+            "GET /?s=a&feed=rss2",
+            "GET /search/a/feed/rss2/",
+            "GET /search.rss?q=a",
+            "GET /avatar/1?s=80",
+            "GET /_next/image?q=75",
+        ],
+    );
 }

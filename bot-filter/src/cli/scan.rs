@@ -144,7 +144,7 @@ fn after_a_replay(stops_and_bans: u64) -> &'static str {
         return "Next, choose another rule to try with --recipe NAME:\n  bot-filter recipes";
     }
     "Next, have these settings in /etc/bot-filter/config.toml, where each flag is a key, and add\n\
-     `dry-run = true` to watch them first. Bans need `iface` and `follow`. Refusals and limits need\n\
+     `dry-run = true` to watch them first. Bans need `iface` and `follow`. All other actions need\n\
      `listen` and your web server's snippet. This says what is still missing:\n  \
      sudo bot-filter doctor"
 }
@@ -224,6 +224,12 @@ impl Arguments {
         }
         let harmed = report.turned_away.iter().chain(&report.limited).next();
         let (purpose, option) = match harmed {
+            _ if report.swarm.is_some() && !self.filter.names_crawlers() => (
+                "put that rule at the end of /etc/bot-filter/config.toml, or in a file for --config,\n\
+                 and see whom it would bother"
+                    .into(),
+                "--replay".into(),
+            ),
             Some(incident) if !self.filter.names_crawlers() => (
                 format!("see what {} got, by day and path", incident.crawler),
                 format!("--crawler {}", incident.crawler),

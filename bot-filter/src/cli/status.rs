@@ -10,7 +10,7 @@ use super::{
     output::{or_dash, table},
 };
 use crate::{
-    control::{Call, ListStatus, RuleStatus, Status},
+    control::{Call, Challenges, ListStatus, RuleStatus, Status},
     policy::list::Role,
 };
 
@@ -101,6 +101,27 @@ fn describe_rules(status: &Status) -> String {
         [rule.name.clone(), rule.action.clone(), stopped, rule.bans.to_string()]
     });
     let mut text = table(["RULE", "ACTION", "STOPPED>", "BANS>"], rows);
+    let challenging = status.rules.iter().filter_map(|rule| Some((rule, rule.challenges?)));
+    let rows: Vec<_> = challenging
+        .map(|(rule, Challenges { shown, solved, waits })| {
+            let demand = rule.over_budget.map(|is_over| if is_over { "over" } else { "within" });
+            // A pass may come from another rule's challenge, or another host's.
+            let share =
+                (solved * 100).checked_div(shown).map(|share| format!("{}%", share.min(100)));
+            let share = share.filter(|_| !status.dry_run);
+            [
+                rule.name.clone(),
+                or_dash(demand),
+                shown.to_string(),
+                or_dash(share),
+                waits.to_string(),
+            ]
+        })
+        .collect();
+    if !rows.is_empty() {
+        text += "\n\n";
+        text += &table(["RULE", "BUDGET", "CHALLENGES>", "SOLVED>", "WAITS>"], rows);
+    }
     if status.rules.iter().any(drops) {
         let _ = write!(
             text,

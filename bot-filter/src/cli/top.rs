@@ -186,6 +186,8 @@ impl Screen {
             status.interfaces.first().map(|_| format!("unverified: {}", status.unverified)),
         );
         facts.extend(status.dry_run.then(|| "dry run".into()));
+        let surging = status.rules.iter().filter(|rule| rule.over_budget == Some(true));
+        facts.extend(surging.map(|rule| format!("{} is over its budget", rule.name)));
         facts.push("q quits".into());
         let warning = self.lost.as_ref().or(status.warnings.last()).map_or("", |warning| warning);
         Paragraph::new(vec![
@@ -219,7 +221,7 @@ fn graphs(
         u16::try_from(table.lines().map(str::len).max().unwrap_or(0) + 2).unwrap_or(u16::MAX);
     for (line, (_, series, action)) in area.rows().skip(2).zip(rows) {
         let colour = match action {
-            "pass" => Color::Green,
+            "pass" | "solved" => Color::Green,
             "tag" => Color::Cyan,
             "ban" | "drop" | "refuse" => Color::Red,
             _ => Color::Yellow,

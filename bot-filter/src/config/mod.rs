@@ -107,6 +107,7 @@ impl Invocation {
                     .filter(|_| options.ban_impostors == Some(true)),
             },
             callers: trusted_callers(&options)?,
+            contact: options.contact.clone(),
             awaiting_restart: Vec::new(),
             written: origins::all(&self.given, &file, &fixed),
             fixed,

@@ -13,6 +13,7 @@ use super::values::{
     Account, LogFormat, NameServer, NamedSource, Period, PolicyFlag, RobotsFile, keywords,
 };
 use crate::{
+    challenge_page::Contact,
     formats::logs::{FieldKey, FormatName},
     http::Endpoint,
     policy::{
@@ -138,6 +139,9 @@ options! {
         /// The site's own hosts, such as example.com or *.example.com; signatures verify only for these
         #[arg(value_name = "HOST", value_delimiter = ',')]
         site: Vec<HostPattern>,
+        /// A mail or web address that a challenge's page shows, for visitors who cannot get in
+        #[arg(value_name = "TEXT")]
+        contact: Contact,
         /// Also ban clients that are known only through a trusted proxy; the web server then refuses them
         ban_proxied: bool,
         /// Ban an impostor that keeps asking

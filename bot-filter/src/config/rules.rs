@@ -131,6 +131,9 @@ impl Settings {
             }
             _ if listens => None,
             RuleAction::Ban { .. } => Some("it needs --listen or --follow to see requests"),
+            _ if rule.challenges() => Some(
+                "only a web server can challenge a request, and a followed log cannot; add --listen",
+            ),
             _ => Some("only a web server can refuse or limit a request; add --listen"),
         };
         // A recipe has rules for each set-up, and the operator needs to hear only if none of them works.
@@ -232,6 +235,15 @@ fn harm_of(rule: &Rule) -> Option<String> {
                 && u64::from(rate.count.get()) < REQUESTS_OF_A_BUSY_MINUTE =>
         {
             "can ban a person, since one page can bring a hundred requests; raise `after`"
+        }
+        RuleAction::Budget(rate)
+            if is_for_any_page
+                && rule.resource.is_none()
+                && rule.from.is_empty()
+                && u64::from(rate.count.get()) < 10 * REQUESTS_OF_A_BUSY_MINUTE =>
+        {
+            "also counts each page's images and styles, so one visit can use up a person's turns; \
+             give it the `path` of the expensive pages"
         }
         RuleAction::Ban { .. } if rule.per == Per::Subnet => {
             "bans a client's neighbours with it, and the kernel drops a crawler among them that \

@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 
 use super::{fixed::Fixed, key_files, origins::Setting, values};
 use crate::{
+    challenge_page::Contact,
     formats::logs::Choice,
     policy::{
         identity::catalog::Catalog,
@@ -30,6 +31,7 @@ pub struct Settings {
     pub packets: PacketPolicy,
     pub policy: Policy,
     pub callers: TrustedCallers,
+    pub contact: Option<Contact>,
     pub robots: Vec<values::RobotsFile>,
     pub catalog: Arc<Catalog>,
     pub lists: Vec<Arc<ListSpec>>,

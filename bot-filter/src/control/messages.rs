@@ -138,7 +138,7 @@ pub struct SignatureCounts {
 #[derive(Serialize, Deserialize)]
 pub struct RuleCount {
     pub rule: String,
-    /// `refuse`, `limit` or `ban`; in a dry run, `would-refuse` or `would-ban`; from a log, `spared`.
+    /// A request's outcome; or `ban`, `would-ban`, `blocked`, `solved` or, from a log, `spared`.
     pub action: String,
     pub count: u64,
 }
@@ -154,6 +154,19 @@ pub struct RuleStatus {
     pub blocked: u64,
     /// Why its bans have stopped, if they have.
     pub breaker: Option<String>,
+    /// `None` unless it is a budget.
+    pub over_budget: Option<bool>,
+    /// `None` unless it is a challenge or a budget.
+    pub challenges: Option<Challenges>,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Challenges {
+    /// With those that a dry run would have shown.
+    pub shown: u64,
+    /// The new passes that have come, from the script or the button.
+    pub solved: u64,
+    pub waits: u64,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ pub mod probes;
 
 pub use client::ControlClient;
 pub use messages::{
-    BanStatus, Call, ChangeReport, Configuration, Entries, Explanation, FleetStatus,
+    BanStatus, Call, Challenges, ChangeReport, Configuration, Entries, Explanation, FleetStatus,
     JudgementReport, ListStatus, NetworkReport, NewEntries, RequestCount, RuleCount, RuleStatus,
     SignatureCounts, Skipped, SnippetSettings, Stats, Status, ViolationCount,
 };

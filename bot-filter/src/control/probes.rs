@@ -4,11 +4,12 @@ use std::{net::IpAddr, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::http::{MAX_PAGE_BYTES, Stop, StopKind};
+use crate::http::{MAX_PAGE_BYTES, Page, Stop, StopKind};
 
-/// Every probe carries these, and the daemon reports which did not arrive.
+/// Every probe carries these, and the daemon reports which did not arrive. A CDN may pass on only
+/// the cookies that it knows, so this one has the name of a pass.
 pub const PROBE_HEADERS: [(&str, &str); 3] =
-    [("Cookie", "bot-filter-doctor=1"), ("Accept", "text/html"), ("Accept-Language", "en")];
+    [("Cookie", "bot-filter-pass=doctor"), ("Accept", "text/html"), ("Accept-Language", "en")];
 
 /// There is a probe for each answer that the daemon can give.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,11 +17,14 @@ pub enum ProbeKind {
     Passed,
     Refused,
     Limited,
+    Challenged,
+    /// It is sent as the press of a page's button.
     Redirected,
 }
 
 impl ProbeKind {
-    pub const ALL: [Self; 4] = [Self::Passed, Self::Refused, Self::Limited, Self::Redirected];
+    pub const ALL: [Self; 5] =
+        [Self::Passed, Self::Refused, Self::Limited, Self::Challenged, Self::Redirected];
 
     /// It claims no crawler, so no log shows an impostor. The first is a visitor's, which shows
     /// whether the web server asks about everyone.
@@ -39,8 +43,12 @@ impl ProbeKind {
             Self::Limited => {
                 (StopKind::Limited { retry_after: Duration::from_secs(1) }, Some(largest_page()))
             }
+            Self::Challenged => {
+                let challenge = Some("doctor; bits=0".into());
+                (StopKind::Held { retry_after: Duration::ZERO, challenge }, Some(largest_page()))
+            }
             Self::Redirected => {
-                let cookie = "bot-filter-doctor=2; Max-Age=0; Path=/".into();
+                let cookie = Some("bot-filter-pass=doctor; Max-Age=0; Path=/".into());
                 (StopKind::Redirected { location: "/?bot-filter-doctor".into(), cookie }, None)
             }
         };
@@ -49,9 +57,10 @@ impl ProbeKind {
 }
 
 /// Its characters mean something in one web server's configuration or another.
-fn largest_page() -> String {
+fn largest_page() -> Page {
     let page = r#"<!doctype html><p title="$uri %[src] {host} \n">This is a test. ¿Sí?"#;
-    format!("{page}{}\n", ".".repeat(MAX_PAGE_BYTES - page.len() - 1))
+    let html = format!("{page}{}\n", ".".repeat(MAX_PAGE_BYTES - page.len() - 1));
+    Page { html, language: "en" }
 }
 
 /// What a web server told the daemon about a probe.
@@ -65,6 +74,8 @@ pub struct SeenProbe {
     pub hidden_because: Option<String>,
     /// The names of the [`PROBE_HEADERS`] that did not arrive.
     pub lost_headers: Vec<String>,
+    /// Whether any rule needs the page, the button and the cookie to get through.
+    pub has_challenges: bool,
     /// Why this web server's requests count for no ban or limit, if they do not.
     pub untrusted_because: Option<String>,
 }

@@ -85,6 +85,12 @@ impl Effects {
                 Effect::Report(Report::Spared { client, crawler }) => {
                     info!(%client, crawler, "spared, because fresh evidence shows no impostor");
                 }
+                Effect::Report(Report::Surge { rule, has_begun: true }) => {
+                    info!(rule = &*rule, "demand is over the budget");
+                }
+                Effect::Report(Report::Surge { rule, has_begun: false }) => {
+                    info!(rule = &*rule, "demand is within the budget again");
+                }
                 Effect::Report(Report::BreakerTripped) => {
                     warn!("the breaker has stopped new bans: {TOO_MANY_BANS}");
                 }

@@ -1,4 +1,4 @@
-//! Keeps this host's bans and allows in step with the fleet's. Nothing ever waits for it.
+//! Keeps this host's bans, allows and passes' keys in step with the fleet's. Nothing ever waits for it.
 
 use std::{
     convert::Infallible,
@@ -12,7 +12,10 @@ use jiff::Timestamp;
 use tokio::{task::block_in_place, time::timeout};
 use tracing::{info, warn};
 
-use super::bans::{Bans, Outbox};
+use super::{
+    bans::{Bans, Outbox},
+    passes::Passes,
+};
 use crate::{
     control::FleetStatus,
     fleet::{BatchSize, Connection, Cursor, Server},
@@ -24,6 +27,7 @@ use crate::{
 };
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const KEYS_INTERVAL: Duration = Duration::from_secs(1);
 const RETRY_DELAY: Duration = Duration::from_millis(500);
 /// The most entries that are read under one lock of the ledger, which `/check` also needs.
 const MAX_ENTRIES_PER_LOCK: usize = 1024;
@@ -58,14 +62,16 @@ struct Progress {
 pub struct Fleet {
     server: Server,
     bans: Arc<Bans>,
+    /// `None` if this host answers no web server.
+    passes: Option<Arc<Passes>>,
     health: Mutex<Health>,
 }
 
 impl Fleet {
-    pub fn new(server: Server, bans: Arc<Bans>) -> Self {
+    pub fn new(server: Server, bans: Arc<Bans>, passes: Option<Arc<Passes>>) -> Self {
         let health =
             Health { in_step_at: Instant::now(), error: Some("connecting".into()), backlog: 0 };
-        Self { server, bans, health: Mutex::new(health) }
+        Self { server, bans, passes, health: Mutex::new(health) }
     }
 
     pub fn status(&self) -> FleetStatus {
@@ -100,7 +106,17 @@ impl Fleet {
 
     async fn run_connection(&self, outbox: &Outbox, progress: &mut Progress) -> Result<Infallible> {
         let mut connection = Connection::open(&self.server).await?;
+        let (mut keys_due, mut keys_failed) = (Instant::now(), false);
         loop {
+            if Instant::now() >= keys_due {
+                keys_due = Instant::now() + KEYS_INTERVAL;
+                // Bans are still shared with a server that turns the keys down.
+                let outcome = self.pool_keys(&mut connection).await;
+                if let (Err(error), false) = (&outcome, keys_failed) {
+                    warn!(server = %self.server, %error, "cannot share the keys of passes");
+                }
+                keys_failed = outcome.is_err();
+            }
             let size = progress.batch_size.get();
             let mut keys = outbox.take(size);
             let kept = progress.backlog.len().saturating_sub(size - keys.len());
@@ -152,6 +168,15 @@ impl Fleet {
                 let _ = timeout(POLL_INTERVAL, outbox.posted.notified()).await;
             }
         }
+    }
+
+    async fn pool_keys(&self, connection: &mut Connection) -> Result<()> {
+        if let Some(passes) = &self.passes {
+            let own = passes.keys().secrets();
+            let all = connection.pool_pass_keys(&own).await?;
+            block_in_place(|| passes.pool(all));
+        }
+        Ok(())
     }
 
     fn take_in(&self, arrivals: Vec<Entry>, turned_down: &[Key], membership: Membership) {

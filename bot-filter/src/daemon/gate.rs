@@ -11,19 +11,22 @@ use super::{
     current::Current,
     effects::Effects,
     keys::Keys,
+    passes::Passes,
     probes::{self, Probes},
     robots,
     signatures::Signatures,
-    stops::stop_for,
+    stops::Stops,
     view::View,
 };
 use crate::{
     control::probes::SeenProbe,
-    http,
+    http::{self, Asker},
     policy::{
-        decision::Outcome,
         engine::{Answer, Counting, LookUp, Visit},
-        identity::verdict::{Judgement, Verdict},
+        identity::{
+            passes::cookie,
+            verdict::{Judgement, Verdict},
+        },
         request::{
             Request, Seen, asked::AskedRequests, callers::Caller, client::Client, forwarded,
         },
@@ -41,6 +44,7 @@ pub struct Gate {
     current: Arc<Current>,
     effects: Arc<Effects>,
     robots: Arc<robots::Watch>,
+    passes: Arc<Passes>,
     pub signatures: Signatures,
     pub callers: Callers,
     /// It stays empty unless a log is followed.
@@ -49,14 +53,18 @@ pub struct Gate {
 }
 
 impl http::Gate for Arc<Gate> {
-    async fn check(&self, mut request: Request<'_>, caller: Caller) -> http::Answer {
+    async fn check(&self, mut request: Request<'_>, asker: Asker) -> http::Answer {
         let (view, now) = (self.current.view(), clock::now());
+        let Asker { caller, is_outdated } = asker;
+        if is_outdated {
+            self.callers.note_outdated_snippet(now);
+        }
         let settings = &view.settings;
         let mut claims = settings.catalog.claims.find(&request.agent);
         let client = Client::from_chain(&request.forwarded_for, view.all_lists());
+        let is_direct = client.is_none_or(|client| client.is_direct);
         if let Some(parts) = &mut request.signed {
-            let is_direct = client.is_none_or(|client| client.is_direct);
-            parts.scheme = forwarded::scheme(&parts.scheme, is_direct);
+            parts.scheme = forwarded::scheme(&request.forwarded_proto, is_direct);
         }
         let is_trusted = settings.callers.include(caller);
         self.callers.note(caller, is_trusted, now);
@@ -77,15 +85,23 @@ impl http::Gate for Arc<Gate> {
             proof.add_claim(&mut claims);
         }
         let counting = if is_trusted { Counting::InFull } else { Counting::Apart };
-        let visit = Visit { request: &request, client, claims: &claims, proof, hint, counting };
-        let Answer { judgement, decision, outcome, hint, .. } =
-            self.answer(&view, &visit, DNS_TIMEOUT, now).await;
-        let stop = stop_for(&decision, &judgement).filter(|_| outcome != Outcome::WouldRefuse);
+        let find_pass = || cookie::find(&self.passes.keys(), &request, now.wall);
+        let pass = settings.policy.rules.have_challenges().then(find_pass).flatten();
+        let visit = Visit {
+            request: &request,
+            client,
+            claims: &claims,
+            proof,
+            pass,
+            can_be_challenged: !is_outdated,
+            hint,
+            counting,
+        };
+        let answer = self.answer(&view, &visit, DNS_TIMEOUT, now).await;
+        let (keys, contact) = (&self.passes.keys(), settings.contact.as_ref());
+        let stops = Stops { request: &request, is_direct, keys, contact, now: now.wall };
+        let (stop, Answer { judgement, hint, .. }) = (stops.stop_for(&answer), answer);
         http::Answer { verdict: judgement.verdict, crawler: judgement.crawler, stop, hint }
-    }
-
-    fn note_outdated_snippet(&self) {
-        self.callers.note_outdated_snippet(clock::now());
     }
 }
 
@@ -95,11 +111,13 @@ impl Gate {
         effects: Arc<Effects>,
         robots: Arc<robots::Watch>,
         keys: Arc<Keys>,
+        passes: Arc<Passes>,
     ) -> Self {
         Self {
             current,
             effects,
             robots,
+            passes,
             signatures: Signatures::new(keys),
             callers: Callers::default(),
             asked: Mutex::default(),
@@ -166,6 +184,7 @@ impl Gate {
                 .is_some_and(|client| UdpSocket::bind((client.address, 0)).is_ok()),
             hidden_because: client.and_then(hidden).map(|evidence| evidence.to_string()),
             lost_headers: probes::lost_headers(request),
+            has_challenges: view.settings.policy.rules.have_challenges(),
             untrusted_because: (!view.settings.callers.include(caller))
                 .then(|| callers::why_untrusted(caller)),
         })?;

@@ -29,6 +29,8 @@ use crate::{
 use bot_filter_formats::text::excerpt;
 
 const LOG_RATE: Rate = Rate::new(20, 1);
+/// A surge can last for weeks, and its lines must not fill the disk or crowd out a refusal's.
+const CHALLENGE_LOG_RATE: Rate = Rate::new(20, 20);
 const WARNING_RATE: Rate = Rate::new(1, 600);
 const WARN_FOR: SignedDuration = SignedDuration::from_hours(1);
 const REMEMBERED_CLIENTS: usize = 16_384;
@@ -50,6 +52,7 @@ pub struct Record {
 #[derive(Default)]
 struct LogBudget {
     lines: Bucket,
+    challenge_lines: Bucket,
     /// The requests that were left out since the last line.
     unlogged: u64,
 }
@@ -94,7 +97,7 @@ impl Journal {
         // A request that a log shows was not stopped, but in a dry run it would have been.
         let is_stopped = match visit.request.seen {
             Seen::AtCheck => true,
-            Seen::InLog => answer.outcome == Outcome::WouldRefuse,
+            Seen::InLog => answer.outcome.is_of_a_dry_run(),
             Seen::InLogAndAtCheck => false,
         };
         if let Some(rule) = answer.banned_by.as_ref().filter(|_| is_stopped) {
@@ -120,7 +123,7 @@ impl Journal {
             self.rules.count(name, outcome.into());
         }
         self.remember(visit, answer, now);
-        let Some(unlogged) = self.take_log_line(now) else { return };
+        let Some(unlogged) = self.take_log_line(&answer.decision, now) else { return };
         info!(
             action = %outcome,
             address = visit.client.map(|client| tracing::field::display(client.address)),
@@ -144,7 +147,7 @@ impl Journal {
             target: excerpt(&request.target, 200).into(),
             agent: excerpt(&String::from_utf8_lossy(&request.agent), 200).into(),
             is_from_a_log: request.seen != Seen::AtCheck,
-            is_dry_run: answer.outcome == Outcome::WouldRefuse,
+            is_dry_run: answer.outcome.is_of_a_dry_run(),
             claims: visit.claims.to_vec(),
             judgement: answer.judgement.clone(),
             decision: answer.decision.clone(),
@@ -179,9 +182,15 @@ impl Journal {
     }
 
     /// If a line may be logged now, returns how many were left out before it.
-    fn take_log_line(&self, now: Now) -> Option<u64> {
+    fn take_log_line(&self, decision: &Decision, now: Now) -> Option<u64> {
         let mut log = locked(&self.log);
-        if log.lines.take(LOG_RATE, now.uptime).is_err() {
+        let taken = match decision {
+            Decision::Challenge { .. } | Decision::Wait { .. } => {
+                log.challenge_lines.take(CHALLENGE_LOG_RATE, now.uptime)
+            }
+            _ => log.lines.take(LOG_RATE, now.uptime),
+        };
+        if taken.is_err() {
             log.unlogged += 1;
             return None;
         }

@@ -121,6 +121,11 @@ fn add_rules(metrics: &mut Metrics, status: &Status, counts: &Stats) {
     let breakers =
         status.rules.iter().map(|rule| (labels([("rule", &rule.name)]), rule.breaker.is_some()));
     metrics.gauge("rule_breaker_tripped", "Whether a rule's bans have stopped", breakers);
+    let budgets = status
+        .rules
+        .iter()
+        .filter_map(|rule| Some((labels([("rule", &rule.name)]), rule.over_budget?)));
+    metrics.gauge("rule_over_budget", "Whether demand is over a rule's budget", budgets);
     metrics.counter(
         "rule_skips",
         "Requests that showed only a CDN's address",

@@ -15,6 +15,7 @@ mod memory;
 mod metrics;
 mod networks;
 mod parts;
+mod passes;
 mod probes;
 mod process;
 mod refresh;

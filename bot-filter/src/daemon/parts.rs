@@ -14,6 +14,7 @@ use super::{
     follow::Following,
     gate::Gate,
     keys::Keys,
+    passes::Passes,
     refresh::Refresher,
     robots,
     supervisor::Supervisor,
@@ -84,6 +85,7 @@ impl Daemon {
         invocation: Invocation,
         current: Current,
         book: Book,
+        passes: Passes,
         supervisor: Supervisor,
     ) -> Self {
         let current = Arc::new(current);
@@ -101,16 +103,26 @@ impl Daemon {
             supervisor.clone(),
         ));
         let keys = Arc::new(Keys::new(current.clone(), supervisor.clone()));
-        let gate =
-            Arc::new(Gate::new(current.clone(), effects.clone(), robots.clone(), keys.clone()));
+        let passes = Arc::new(passes);
+        let gate = Arc::new(Gate::new(
+            current.clone(),
+            effects.clone(),
+            robots.clone(),
+            keys.clone(),
+            passes.clone(),
+        ));
         let following = Arc::new(Following::new(
             current.clone(),
             effects.clone(),
             gate.clone(),
             supervisor.clone(),
         ));
-        let fleet =
-            settings.fixed.fleet.clone().map(|server| Arc::new(Fleet::new(server, bans.clone())));
+        let passes = settings.fixed.listen.is_some().then_some(passes);
+        let fleet = settings
+            .fixed
+            .fleet
+            .clone()
+            .map(|server| Arc::new(Fleet::new(server, bans.clone(), passes)));
         Self {
             invocation,
             current,

@@ -20,6 +20,7 @@ use tracing::info;
 use super::{
     memory,
     parts::{Daemon, install},
+    passes::Passes,
     supervisor::Supervisor,
     tasks,
 };
@@ -47,6 +48,7 @@ pub fn run(invocation: Invocation, settings: Settings) -> Result<()> {
     sockets::require_free(&fixed.socket)?;
     fixed.fleet.as_ref().map(crate::fleet::Server::client).transpose()?;
     let _state_lock = lock_state(&fixed.state_dir)?;
+    let passes = Passes::open(&fixed)?;
 
     // Signals are caught from here on, so that an early one still detaches.
     let signals = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -73,7 +75,7 @@ pub fn run(invocation: Invocation, settings: Settings) -> Result<()> {
 
     let (background, check_threads) = (Runtime::new()?, Runtime::new()?);
     let supervisor = Supervisor::new(background.handle().clone());
-    let daemon = Arc::new(Daemon::new(invocation, current, book, supervisor));
+    let daemon = Arc::new(Daemon::new(invocation, current, book, passes, supervisor));
     daemon.log_warnings();
     memory::release();
     tasks::start(&daemon, listeners, check_threads.handle());

@@ -9,6 +9,7 @@ use crate::{
     control::RuleCount,
     policy::{
         bans::cause::BanCause,
+        counters::Budgets,
         rules::{Rule, RuleAction},
     },
     system::sync::locked,
@@ -18,6 +19,8 @@ use crate::{
 pub const SPARED: &str = "spared";
 /// The action for a request that one of the rule's bans has stopped, or would have but for the dry run.
 pub const BLOCKED: &str = "blocked";
+/// The action for a new pass that has come to the rule.
+pub const SOLVED: &str = "solved";
 
 /// By rule and action.
 #[derive(Default)]
@@ -36,7 +39,7 @@ impl RuleCounts {
     }
 
     /// What a rule can do is there from the start, since Prometheus misses the step that makes a series.
-    pub fn counts(&self, rules: &[Rule]) -> Vec<RuleCount> {
+    pub fn counts(&self, rules: &[Rule], budgets: &Budgets) -> Vec<RuleCount> {
         let mut counts = locked(&self.0).clone();
         for rule in rules {
             let actions: &[&str] = match rule.action {
@@ -44,7 +47,12 @@ impl RuleCounts {
                 RuleAction::Limit(_) => &["limit"],
                 RuleAction::Refuse => &["limit", "refuse"],
                 RuleAction::Ban { .. } => &["ban", BLOCKED, "limit", "refuse"],
+                RuleAction::Challenge { .. } => &["challenge", "limit"],
+                RuleAction::Budget(_) => &["challenge", "limit", "wait"],
             };
+            if rule.challenges() {
+                counts.insert((rule.name.clone(), SOLVED), budgets.solved(&rule.name));
+            }
             for action in actions {
                 counts.entry((rule.name.clone(), action)).or_default();
             }

@@ -4,17 +4,20 @@ use anyhow::Result;
 
 use super::{
     parts::Daemon,
-    rule_counts::{BLOCKED, SPARED},
+    rule_counts::{BLOCKED, SOLVED, SPARED},
     view::View,
 };
 use crate::{
     config::unit,
-    control::{ListStatus, RuleCount, RuleStatus, Stats, Status},
+    control::{Challenges, ListStatus, RuleCount, RuleStatus, Stats, Status},
     kernel::interface,
     networks::{self, Source},
     policy::{
-        bans::breaker::TOO_MANY_BANS, identity::name_cache::DENIES_THE_CONTROL, policy::Policy,
-        protection::Protection, rules::Rule,
+        bans::breaker::TOO_MANY_BANS,
+        identity::name_cache::DENIES_THE_CONTROL,
+        policy::Policy,
+        protection::Protection,
+        rules::{Rule, RuleAction},
     },
     system::{clock, sync::locked},
     terminal::logging,
@@ -61,13 +64,18 @@ fn breaker(daemon: &Daemon, view: &View) -> Option<&'static str> {
     view.verifier().resolver().denies_the_control().then_some(DENIES_THE_CONTROL)
 }
 
+fn rule_counts(daemon: &Daemon, view: &View) -> Vec<RuleCount> {
+    let budgets = &daemon.effects.engine.counters().budgets;
+    daemon.effects.journal.rules.counts(view.settings.policy.rules.all(), budgets)
+}
+
 /// Each rule's state, and how many requests they all skipped.
 fn rule_statuses(daemon: &Daemon, view: &View) -> (Vec<RuleStatus>, u64) {
     let rules = view.settings.policy.rules.all();
-    let (counters, counts) =
-        (daemon.effects.engine.counters(), daemon.effects.journal.rules.counts(rules));
+    let (counters, counts) = (daemon.effects.engine.counters(), rule_counts(daemon, view));
     let status = |rule: &Rule| {
         let (mut requests, mut bans, mut blocked) = (0, 0, 0);
+        let mut challenges = Challenges::default();
         for RuleCount { action, count, .. } in
             counts.iter().filter(|count| count.rule == *rule.name)
         {
@@ -75,13 +83,19 @@ fn rule_statuses(daemon: &Daemon, view: &View) -> (Vec<RuleStatus>, u64) {
                 SPARED => {}
                 BLOCKED => blocked += count,
                 "ban" | "would-ban" => bans += count,
+                SOLVED => challenges.solved += count,
+                "challenge" | "would-challenge" => challenges.shown += count,
+                "wait" => challenges.waits += count,
                 _ => requests += count,
             }
         }
+        let is_a_budget = matches!(rule.action, RuleAction::Budget(_));
         RuleStatus {
             name: rule.name.to_string(),
             action: rule.action.to_string(),
-            requests,
+            requests: requests + challenges.shown + challenges.waits,
+            challenges: rule.challenges().then_some(challenges),
+            over_budget: is_a_budget.then(|| counters.budgets.is_over(rule.id, clock::now())),
             bans,
             blocked,
             breaker: counters.is_tripped(rule.id, clock::now()).then(|| TOO_MANY_BANS.into()),
@@ -100,7 +114,7 @@ fn rule_warnings(daemon: &Daemon, view: &View) -> Vec<String> {
             rule.breaker.as_ref()?
         ))
     }));
-    let counts = daemon.effects.journal.rules.counts(rules.all());
+    let counts = rule_counts(daemon, view);
     let is_configured = |name: &str| rules.all().iter().any(|rule| *rule.name == *name);
     let spared = counts.iter().filter(|count| count.action == SPARED && is_configured(&count.rule));
     warnings.extend(spared.map(|RuleCount { rule, count, .. }| {
@@ -111,6 +125,15 @@ fn rule_warnings(daemon: &Daemon, view: &View) -> Vec<String> {
              and the breaker"
         )
     }));
+    let has_an_outdated_caller =
+        daemon.gate.callers.outdated_snippet_warning(clock::now()).is_some();
+    if has_an_outdated_caller && rules.have_challenges() {
+        warnings.push(
+            "an earlier version's snippet cannot deliver the challenge's page. For its requests, a \
+             budget is a limit that all share, lightest address first, and `challenge` does nothing"
+                .into(),
+        );
+    }
     warnings.extend(rules.skipped_warning(skipped));
     warnings.extend(daemon.following.warnings(&view.settings));
     warnings
@@ -133,11 +156,7 @@ pub fn stats(daemon: &Daemon) -> Result<Stats> {
     Ok(Stats {
         counters: daemon.current.packet_counts()?,
         requests: daemon.effects.journal.counts(),
-        rules: daemon
-            .effects
-            .journal
-            .rules
-            .counts(daemon.current.view().settings.policy.rules.all()),
+        rules: rule_counts(daemon, &daemon.current.view()),
         robots_violations: daemon.robots.counts(),
         signatures: daemon.gate.signatures.counts(),
     })

@@ -1,27 +1,107 @@
 //! What a client is told when its request is stopped.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
+
 use crate::{
+    challenge_page::{self, Challenge, Contact},
     http::{Stop, StopKind},
     policy::{
         actions::{Action, PolicyKey},
-        decision::{Cause, Decision},
-        identity::verdict::{Judgement, Verdict},
+        decision::{Cause, Decision, Form},
+        engine::Answer,
+        identity::{
+            passes::{
+                button::{self, Redirect},
+                cookie,
+                keys::PassKeys,
+                pass::{Pass, PassKind},
+                token,
+            },
+            verdict::{Judgement, Verdict},
+        },
+        request::Request,
     },
 };
 
-/// Returns `None` if the request passes.
-pub fn stop_for(decision: &Decision, judgement: &Judgement) -> Option<Stop> {
-    let retry_after = match decision {
-        Decision::Limit { retry_after, .. } => Some(*retry_after),
-        _ => None,
-    };
+/// Writes the stops for one request.
+pub struct Stops<'a> {
+    pub request: &'a Request<'a>,
+    /// Whether the client is the web server's own peer.
+    pub is_direct: bool,
+    pub keys: &'a PassKeys,
+    pub contact: Option<&'a Contact>,
+    pub now: Timestamp,
+}
+
+impl Stops<'_> {
+    /// Returns `None` if the request passes.
+    pub fn stop_for(&self, answer: &Answer) -> Option<Stop> {
+        let plain = |kind, cause| Stop {
+            reason: reason(cause, &kind, &answer.judgement),
+            kind,
+            page: None,
+        };
+        match answer.decision {
+            _ if answer.outcome.is_of_a_dry_run() => None,
+            Decision::Pass => answer.is_for_the_button.then(|| self.answer_the_button()),
+            Decision::Refuse(ref cause) => Some(plain(StopKind::Refused, cause)),
+            Decision::Limit { ref cause, retry_after } => {
+                Some(plain(StopKind::Limited { retry_after }, cause))
+            }
+            Decision::Challenge { form, first_turn, .. } => Some(self.challenge(form, first_turn)),
+            Decision::Wait { form, retry_after, .. } => Some(Stop {
+                kind: StopKind::Held { retry_after, challenge: None },
+                reason: "This site is busy, and your turn has not come; try again later.".into(),
+                page: (form == Form::Page)
+                    .then(|| challenge_page::wait(self.request, retry_after, self.contact)),
+            }),
+        }
+    }
+
+    fn challenge(&self, form: Form, first_turn: Duration) -> Stop {
+        // The signature keeps a token from being forged, so its id only has to differ from others'.
+        let pass = Pass { id: fastrand::u64(..), issued: self.now, kind: PassKind::Solved };
+        let token = &token::sign(self.keys, pass, self.request);
+        let page = (form == Form::Page).then(|| {
+            let action = &button::action(self.keys, token, &self.request.target);
+            let challenge = Challenge { token, action, first_turn };
+            challenge_page::challenge(self.request, &challenge, self.contact)
+        });
+        let challenge = Some(format!("{token}; bits={}", cookie::BITS));
+        Stop {
+            kind: StopKind::Held { retry_after: first_turn, challenge },
+            reason: "This site asks for a short check here; open the page in a browser.".into(),
+            page,
+        }
+    }
+
+    fn answer_the_button(&self) -> Stop {
+        let (kind, reason) = match button::press(self.keys, self.request, self.is_direct, self.now)
+        {
+            Some(Redirect { location, cookie }) => (
+                StopKind::Redirected { location, cookie },
+                "Go back to the page that you asked for.",
+            ),
+            None => (
+                StopKind::Refused,
+                "This button is not valid for your browser; go back, and reload the page.",
+            ),
+        };
+        Stop { kind, reason: reason.into(), page: None }
+    }
+}
+
+fn reason(cause: &Cause, kind: &StopKind, judgement: &Judgement) -> String {
+    let is_a_limit = matches!(kind, StopKind::Limited { .. });
     let token = judgement.crawler.as_ref().map_or("this crawler", |crawler| &crawler.token);
-    let reason = match decision.cause()? {
-        Cause::Banned | Cause::Blocklist(_) if retry_after.is_some() => {
+    match cause {
+        Cause::Banned | Cause::Blocklist(_) if is_a_limit => {
             format!("This site cannot verify {token} at the moment; try again later.")
         }
         Cause::Banned | Cause::Blocklist(_) => "This site has blocked your address.".into(),
-        Cause::Rule { .. } if retry_after.is_some() => {
+        Cause::Rule { .. } if is_a_limit => {
             "This site limits such requests; try again later.".into()
         }
         Cause::Rule { ban: Some(_), .. } => {
@@ -37,8 +117,5 @@ pub fn stop_for(decision: &Decision, judgement: &Judgement) -> Option<Stop> {
              browser extension changes your User-Agent, turn it off."
         ),
         Cause::Policy { .. } => format!("This site does not permit {token}."),
-    };
-    let kind =
-        retry_after.map_or(StopKind::Refused, |retry_after| StopKind::Limited { retry_after });
-    Some(Stop { kind, reason, page: None })
+    }
 }

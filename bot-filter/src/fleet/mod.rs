@@ -1,4 +1,4 @@
-//! Trades bans and allows with Redis or Valkey. `exchange.lua` describes the keys.
+//! Trades bans, allows and the keys of passes with Redis or Valkey. `exchange.lua` describes the keys.
 
 mod batch_size;
 mod server;
@@ -12,9 +12,12 @@ use redis::{AsyncConnectionConfig, Script, aio::MultiplexedConnection};
 pub use server::Server;
 use tracing::warn;
 
-use crate::policy::bans::{
-    fleet::{Membership, digits, shared_until, version},
-    ledger::{Entry, Key},
+use crate::policy::{
+    bans::{
+        fleet::{Membership, digits, shared_until, version},
+        ledger::{Entry, Key},
+    },
+    identity::passes::keys::{MAX_KEYS, Secret},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -53,6 +56,7 @@ pub struct Connection {
     redis: MultiplexedConnection,
     script: Script,
     keys: [String; 4],
+    pass_keys: String,
 }
 
 impl Connection {
@@ -61,7 +65,26 @@ impl Connection {
             .set_connection_timeout(Some(CONNECT_TIMEOUT))
             .set_response_timeout(Some(RESPONSE_TIMEOUT));
         let redis = server.client()?.get_multiplexed_async_connection_with_config(&config).await?;
-        Ok(Self { redis, script: Script::new(include_str!("exchange.lua")), keys: server.keys() })
+        Ok(Self {
+            redis,
+            script: Script::new(include_str!("exchange.lua")),
+            keys: server.keys(),
+            pass_keys: server.pass_keys(),
+        })
+    }
+
+    /// Adds this host's keys to the fleet's, a sorted set by age, and returns the oldest of all.
+    pub async fn pool_pass_keys(&mut self, own: &[Secret]) -> Result<Vec<Secret>> {
+        let members: Vec<_> = own.iter().map(|key| (key.created, key.to_string())).collect();
+        let (all,): (Vec<String>,) = redis::pipe()
+            .zadd_multiple(&self.pass_keys, &members)
+            .ignore()
+            .zremrangebyrank(&self.pass_keys, MAX_KEYS.cast_signed(), -1)
+            .ignore()
+            .zrange(&self.pass_keys, 0, -1)
+            .query_async(&mut self.redis)
+            .await?;
+        Ok(all.iter().filter_map(|key| key.parse().ok()).collect())
     }
 
     /// Sends `changes`, and reads the next `batch_size` of the fleet's.

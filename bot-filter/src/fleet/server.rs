@@ -36,10 +36,18 @@ impl Server {
         Ok(Self { url, password_file, prefix: prefix.into() })
     }
 
-    /// The fleet's keys, in the order that the script takes them. The braces put them all in one
-    /// slot of a cluster, and `v1` is the version of their format.
+    /// The fleet's keys, in the order that the script takes them.
     pub fn keys(&self) -> [String; 4] {
-        ["entries", "order", "ends", "state"].map(|name| format!("{{{}}}:v1:{name}", self.prefix))
+        ["entries", "order", "ends", "state"].map(|name| self.key(name))
+    }
+
+    pub fn pass_keys(&self) -> String {
+        self.key("pass-keys")
+    }
+
+    /// The braces put all keys in one slot of a cluster, and `v1` is the version of their format.
+    fn key(&self, name: &str) -> String {
+        format!("{{{}}}:v1:{name}", self.prefix)
     }
 
     /// Reads the password each time, so that it can change while the daemon runs.

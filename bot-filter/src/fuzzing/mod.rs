@@ -6,14 +6,22 @@ use std::sync::{Arc, LazyLock};
 
 pub use self::spop::spop;
 use crate::{
+    challenge_page,
     formats::{
         self,
         logs::{self, Blocks, Choice, Reader},
     },
+    http::MAX_PAGE_BYTES,
     lists::{self, Cache},
     policy::{
         identity::{
             catalog::Catalog,
+            passes::{
+                button, cookie,
+                keys::{PassKeys, Secret},
+                pass::{Pass, PassKind},
+                token,
+            },
             signatures::{self, keys::KeySet},
         },
         list::{Format, ListSpec, Role},
@@ -113,4 +121,32 @@ pub fn forwarded(header: &[u8]) {
     assert_eq!(client("203.0.113.9"), Client::direct([203, 0, 113, 9].into()));
     assert!(!client("10.0.0.1").is_direct || client("10.0.0.1").address.to_string() == "10.0.0.1");
     always_passes(&header);
+}
+
+/// Nothing is a pass unless it holds the one that was issued, and no button leads off the site.
+pub fn pass(bytes: &[u8]) {
+    static KEYS: LazyLock<PassKeys> =
+        LazyLock::new(|| PassKeys::new(Secret { created: 0, bytes: [7; 32] }, []));
+    let now = jiff::Timestamp::constant(1_800_000_000, 0);
+    let issued = Pass { id: 1, issued: now, kind: PassKind::Button };
+    let good = token::sign(&KEYS, issued, &Request::default());
+    // Without a real token to change, a fuzzer would never get as far as the signature.
+    let mut changed = format!("{}={good}.0", cookie::NAME).into_bytes();
+    changed.iter_mut().rev().zip(bytes).for_each(|(byte, change)| *byte ^= change);
+    for header in [bytes.to_vec(), [bytes, &changed].concat(), changed] {
+        let request = Request { cookie: (&header).into(), ..Request::default() };
+        if let Some(found) = cookie::find(&KEYS, &request, now) {
+            assert!(found == issued && memchr::memmem::find(&header, good.as_bytes()).is_some());
+        }
+    }
+
+    let target = String::from_utf8_lossy(bytes);
+    let shown = Request { target: target.clone(), accept_language: bytes.into(), ..<_>::default() };
+    assert!(button::press(&KEYS, &shown, true, now).is_none());
+    assert!(challenge_page::wait(&shown, <_>::default(), None).html.len() <= MAX_PAGE_BYTES);
+    let pressed = Request { target: button::action(&KEYS, &good, &target).into(), ..shown };
+    let location = button::press(&KEYS, &pressed, true, now).unwrap().location;
+    let site = url::Url::parse("https://site.test/a/b").unwrap();
+    assert_eq!(site.join(&location).unwrap().origin(), site.origin());
+    assert!(location.bytes().all(|byte| byte.is_ascii_graphic()));
 }

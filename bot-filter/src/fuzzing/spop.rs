@@ -14,11 +14,8 @@ use std::{
 use spop::{TypedData, decode_varint};
 
 use crate::{
-    http::{Answer, Gate, Listener, Stop, StopKind},
-    policy::{
-        identity::verdict::Verdict,
-        request::{Request, callers::Caller},
-    },
+    http::{Answer, Asker, Gate, Listener, Stop, StopKind},
+    policy::{identity::verdict::Verdict, request::Request},
 };
 
 const HAPROXY_HELLO: u8 = 1;
@@ -36,14 +33,12 @@ const MAX_FRAME_BYTES: u32 = 16_380;
 struct NamesTheLastHop;
 
 impl Gate for NamesTheLastHop {
-    fn check(&self, request: Request, _: Caller) -> impl Future<Output = Answer> + Send {
+    fn check(&self, request: Request, _: Asker) -> impl Future<Output = Answer> + Send {
         let last_hop = request.forwarded_for.rsplit(", ").next().unwrap_or_default();
         let reason = format!("from {last_hop:.40}.");
         let stop = Some(Stop { kind: StopKind::Refused, reason, page: None });
         std::future::ready(Answer { verdict: Verdict::None, crawler: None, stop, hint: None })
     }
-
-    fn note_outdated_snippet(&self) {}
 }
 
 /// The listener has a thread of its own. A panic there ends the fuzzer like any other.

@@ -44,21 +44,37 @@ pub struct Stop {
     pub kind: StopKind,
     /// For the client to read. It holds nothing that the client or its DNS wrote.
     pub reason: String,
-    /// HTML to show in place of the reason, of at most [`MAX_PAGE_BYTES`].
-    pub page: Option<String>,
+    /// To show in place of the reason.
+    pub page: Option<Page>,
+}
+
+pub struct Page {
+    /// Of at most [`MAX_PAGE_BYTES`].
+    pub html: String,
+    pub language: &'static str,
 }
 
 pub enum StopKind {
     Refused,
-    Limited { retry_after: Duration },
-    Redirected { location: String, cookie: String },
+    Limited {
+        retry_after: Duration,
+    },
+    /// A challenge, with the value of its header, or else a pass holder's wait.
+    Held {
+        retry_after: Duration,
+        challenge: Option<String>,
+    },
+    Redirected {
+        location: String,
+        cookie: Option<String>,
+    },
 }
 
 impl Stop {
     pub fn status(&self) -> StatusCode {
         match self.kind {
             StopKind::Refused => StatusCode::FORBIDDEN,
-            StopKind::Limited { .. } => StatusCode::TOO_MANY_REQUESTS,
+            StopKind::Limited { .. } | StopKind::Held { .. } => StatusCode::TOO_MANY_REQUESTS,
             StopKind::Redirected { .. } => StatusCode::SEE_OTHER,
         }
     }
@@ -74,27 +90,40 @@ impl Stop {
         ];
         match &self.kind {
             StopKind::Refused => {}
-            StopKind::Limited { retry_after } => {
-                let seconds = retry_after.as_secs() + u64::from(retry_after.subsec_nanos() > 0);
-                headers.push(("Retry-After", seconds.to_string()));
+            StopKind::Limited { retry_after } => headers.push(retry_header(*retry_after)),
+            StopKind::Held { retry_after, challenge } => {
+                headers.extend([retry_header(*retry_after), ("X-Robots-Tag", "noindex".into())]);
+                headers.extend(challenge.clone().map(|value| ("X-Bot-Challenge", value)));
             }
             StopKind::Redirected { location, cookie } => {
-                headers.extend([("Location", location.clone()), ("Set-Cookie", cookie.clone())]);
+                headers.push(("Location", location.clone()));
+                headers.extend(cookie.clone().map(|value| ("Set-Cookie", value)));
             }
         }
+        headers.extend(self.page.as_ref().map(|page| ("Content-Language", page.language.into())));
         headers
     }
 
     /// The body without its final line break. It is one line, because HAProxy escapes a line break
     /// in a variable, and nginx without Lua gets the body in a header.
     pub fn line(&self) -> String {
-        self.page.as_ref().unwrap_or(&self.reason).trim_end().replace('\n', " ")
+        self.page.as_ref().map_or(&self.reason, |page| &page.html).trim_end().replace('\n', " ")
     }
 }
 
-pub trait Gate: Clone + Send + Sync + 'static {
-    fn check(&self, request: Request, caller: Caller) -> impl Future<Output = Answer> + Send;
+fn retry_header(wait: Duration) -> (&'static str, String) {
+    let seconds = wait.as_secs() + u64::from(wait.subsec_nanos() > 0);
+    ("Retry-After", seconds.max(1).to_string())
+}
 
-    /// A snippet that an earlier version printed is asking.
-    fn note_outdated_snippet(&self);
+/// Who asks, and through what.
+#[derive(Clone, Copy)]
+pub struct Asker {
+    pub caller: Caller,
+    /// An earlier version printed its snippet, which can deliver no page.
+    pub is_outdated: bool,
+}
+
+pub trait Gate: Clone + Send + Sync + 'static {
+    fn check(&self, request: Request, asker: Asker) -> impl Future<Output = Answer> + Send;
 }

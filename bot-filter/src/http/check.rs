@@ -7,7 +7,7 @@ use hyper::{
 };
 
 use super::{
-    answer::{Answer, Gate, Stop},
+    answer::{Answer, Asker, Gate, Stop},
     server::plain,
 };
 use crate::policy::request::{callers::Caller, forwarded};
@@ -24,11 +24,11 @@ static HINT: HeaderName = HeaderName::from_static("x-bot-hint");
 static PAGE: HeaderName = HeaderName::from_static("x-bot-page");
 
 pub async fn respond(
-    asked: hyper::Request<Incoming>,
+    question: hyper::Request<Incoming>,
     caller: Caller,
     gate: impl Gate,
 ) -> Response<String> {
-    let path = asked.uri().path();
+    let path = question.uri().path();
     if !path.strip_prefix("/check").is_some_and(|below| below.is_empty() || below.starts_with('/'))
     {
         return if path == "/ping" {
@@ -37,11 +37,9 @@ pub async fn respond(
             plain(StatusCode::NOT_FOUND, "Ask /check.\n")
         };
     }
-    if path.starts_with(OUTDATED) {
-        gate.note_outdated_snippet();
-    }
-    let lines = || asked.headers().iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
-    let answer = gate.check(forwarded::read(lines), caller).await;
+    let asker = Asker { caller, is_outdated: path.starts_with(OUTDATED) };
+    let lines = || question.headers().iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
+    let answer = gate.check(forwarded::read(lines), asker).await;
     let mut response = render(&answer);
     if let Some(stop) = answer.stop.filter(|_| path == PAGE_IN_A_HEADER) {
         response.headers_mut().insert(&PAGE, header_value(&stop.line()));

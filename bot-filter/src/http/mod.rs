@@ -11,7 +11,9 @@ mod spoe;
 
 use std::sync::Arc;
 
-pub use answer::{Answer, Gate, MAX_PAGE_BYTES, STOP_HEADERS, Stop, StopKind, VERDICT_HEADERS};
+pub use answer::{
+    Answer, Asker, Gate, MAX_PAGE_BYTES, Page, STOP_HEADERS, Stop, StopKind, VERDICT_HEADERS,
+};
 use anyhow::Result;
 pub use check::PAGE_IN_A_HEADER;
 pub use connections::Connections;

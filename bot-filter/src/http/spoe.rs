@@ -14,7 +14,7 @@ use spop::{
 use tokio_util::codec::Framed;
 
 use super::{
-    answer::{Answer, Gate},
+    answer::{Answer, Asker, Gate},
     connections::Activity,
     listener::Stream,
     server::IDLE_TIMEOUT,
@@ -56,11 +56,10 @@ pub async fn serve_connection(
             }
             (FrameType::Notify, FramePayload::ListOfMessages([message, ..])) => {
                 // The snippets of earlier versions send each header as an argument of its own.
-                if !message.args.iter().any(|(name, _)| name == "headers") {
-                    gate.note_outdated_snippet();
-                }
+                let is_outdated = !message.args.iter().any(|(name, _)| name == "headers");
+                let asker = Asker { caller, is_outdated };
                 let ack = Ack::new(frame.metadata().stream_id, frame.metadata().frame_id);
-                in_progress.push(answer(ack, lines_of(message), caller, &gate));
+                in_progress.push(answer(ack, lines_of(message), asker, &gate));
             }
             _ => {
                 let goodbye = AgentDisconnect {
@@ -86,9 +85,9 @@ fn greet(payload: FramePayload) -> Result<AgentHello> {
     })
 }
 
-async fn answer(ack: Ack, lines: Vec<Line>, caller: Caller, gate: &impl Gate) -> Ack {
+async fn answer(ack: Ack, lines: Vec<Line>, asker: Asker, gate: &impl Gate) -> Ack {
     let request = forwarded::read(|| lines.iter().map(|(name, value)| (&**name, &**value)));
-    render(ack, &gate.check(request, caller).await)
+    render(ack, &gate.check(request, asker).await)
 }
 
 /// The header lines that another web server would have sent for the same request.

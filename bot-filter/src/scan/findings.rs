@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use super::{
     report::Report,
+    swarm::Swarm,
     tally::Incident,
     words::{count, counted, percent, share, shortened},
 };
@@ -38,6 +39,7 @@ pub fn of(report: &Report) -> Vec<String> {
             example(incident)
         )
     }));
+    findings.extend(report.swarm.as_ref().map(|swarm| a_swarm(swarm, report.total.requests)));
     findings.extend(heavy_clients(report));
     if report.impostors_total > 0 {
         findings.push(format!(
@@ -85,6 +87,32 @@ fn bad_answers(report: &Report) -> Vec<String> {
         ));
     }
     findings
+}
+
+fn a_swarm(swarm: &Swarm, all_requests: u64) -> String {
+    let about = if swarm.is_estimate { "about " } else { "" };
+    let doubt = if swarm.may_be_people {
+        " Nobody in this log did, so if it leaves such files out, these may be people."
+    } else {
+        ""
+    };
+    format!(
+        "A swarm of {about}{} sent {about}{} ({}), a few each, as browsers, and fetched no style or \
+         image.{doubt}",
+        counted(swarm.addresses, "address"),
+        counted(swarm.requests, "request"),
+        share(swarm.requests.min(all_requests), all_requests)
+    )
+}
+
+/// What comes before the rule that holds a swarm.
+pub fn about_the_rule(swarm: &Swarm) -> String {
+    let recipe = swarm.recipe.map(|name| format!("\nThe recipe {name} covers such pages too."));
+    format!(
+        "This rule would hold the swarm. Its budget is at least twice what everyone else asked of these\n\
+         pages in their busiest minute. Raise it to what the site can make, and fewer people will wait.{}",
+        recipe.unwrap_or_default()
+    )
 }
 
 fn heavy_clients(report: &Report) -> Vec<String> {

@@ -17,6 +17,7 @@ mod sections;
 mod sequel;
 mod signs;
 mod source;
+mod swarm;
 mod tally;
 mod text;
 mod words;
@@ -39,6 +40,7 @@ use self::{
     replay::Replay,
     sequel::{Judged, Sequel},
     source::{InOrder, Source},
+    swarm::Sample,
     tally::Tally,
 };
 use crate::{
@@ -95,6 +97,7 @@ struct Scan<'a, 'n> {
     waiting: Vec<Request<'static, 'n>>,
     hidden: Vec<(Evidence, u64)>,
     tally: Tally,
+    sample: Sample,
 }
 
 pub fn run(job: Job, export: Option<Export>, settings: &Settings) -> Result<Report> {
@@ -131,6 +134,7 @@ pub fn run(job: Job, export: Option<Export>, settings: &Settings) -> Result<Repo
         waiting: Vec::new(),
         hidden: Vec::new(),
         tally: Tally::default(),
+        sample: Sample::default(),
     };
     pipeline::run(&mut *source, &preparer, |batches| scan.take(batches), &mut sequel)?;
     scan.take_waiting();
@@ -254,6 +258,9 @@ impl<'n> Scan<'_, 'n> {
     /// Returns whether the request breaks robots.txt.
     fn count(&mut self, request: &Request, judgement: &Judgement) -> bool {
         self.tally.add(request, judgement);
+        if judgement.verdict != Verdict::Verified {
+            self.sample.add(request);
+        }
         let mut breaks_robots = false;
         if let (Some(robots), Verdict::Verified, Some(crawler)) =
             (&self.job.robots, judgement.verdict, &judgement.crawler)
@@ -329,6 +336,7 @@ impl<'n> Scan<'_, 'n> {
         }
         let missing = self.standalone.missing_networks();
         let report = Report::new(self.tally, &self.files, &self.standalone.networks, self.job.top);
+        let report = Report { swarm: swarm::find(&self.sample, report.total.requests), ..report };
         Ok(Report {
             findings: findings::of(&report),
             warnings,

@@ -19,7 +19,7 @@ pub struct Turn {
     pub round: u64,
     pub time: Timestamp,
     /// Items of one time keep the order in which they came.
-    arrival: u64,
+    pub arrival: u64,
     /// Where the caller keeps the item.
     pub slot: usize,
 }

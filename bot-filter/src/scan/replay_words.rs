@@ -43,6 +43,16 @@ fn harm(replay: &ReplayReport) -> Vec<String> {
             count(people)
         ),
     });
+    let stopped = replay.outcomes.stopped;
+    if stopped.challenge > 0 {
+        sentences.push(format!(
+            "This assumes that the clients which look like people solve a challenge, and that no \
+             others do. People would have been shown {}, and would have had to wait for {}. A swarm \
+             that solves challenges makes newcomers wait longer.",
+            counted(replay.challenges_solved, "challenge"),
+            counted(stopped.wait, "more request")
+        ));
+    }
     if replay.useful_clients_hit > 0 {
         sentences.push(format!(
             "{} looked useful: signed in, git, a feed reader or a monitor.",
@@ -54,17 +64,21 @@ fn harm(replay: &ReplayReport) -> Vec<String> {
 
 fn savings(replay: &ReplayReport, total: Load) -> Vec<String> {
     let stopped = replay.outcomes.stopped;
+    let unsolved = stopped.challenge - replay.challenges_solved;
+    let for_good = stopped.refuse + stopped.limit + stopped.drop + unsolved;
+    let challenged =
+        if unsolved > 0 { format!("{} challenged, ", count(unsolved)) } else { String::new() };
     let mut sentences = vec![format!(
-        "{} of {} ({}) would have been stopped: {} refused, {} limited and {} dropped, with {}.",
-        count(stopped.total()),
+        "{} of {} ({}) would have been stopped: {challenged}{} refused, {} limited and {} dropped, with {}.",
+        count(for_good),
         counted(total.requests, "request"),
-        share(stopped.total(), total.requests),
+        share(for_good, total.requests),
         count(stopped.refuse),
         count(stopped.limit),
         count(stopped.drop),
         counted(replay.bans_total, "ban")
     )];
-    if replay.requests_saved < stopped.total() {
+    if replay.requests_saved < for_good {
         sentences.push(format!(
             "Without the crawlers that may be real, that saves {}.",
             counted(replay.requests_saved, "request")
@@ -78,13 +92,13 @@ fn savings(replay: &ReplayReport, total: Load) -> Vec<String> {
             share(bytes, total.bytes)
         ));
     }
-    let is_credited = stopped.refuse + stopped.limit > 0;
+    let is_credited = stopped.total() > stopped.drop;
     match replay.assumes[..] {
         ["follow"] => sentences.push(
-            "With `follow` alone, only bans stop requests. Refusals and limits need `listen`.".into(),
+            "With `follow` alone, only bans stop requests. Refusals, limits and challenges need `listen`.".into(),
         ),
         ["listen", "follow"] if is_credited => sentences.push(
-            "The refusals and limits need `listen`. To see what following a log does alone, replay \
+            "All but the bans need `listen`. To see what following a log does alone, replay \
              with --follow LOG and no `listen`."
                 .into(),
         ),
@@ -93,10 +107,8 @@ fn savings(replay: &ReplayReport, total: Load) -> Vec<String> {
     sentences
 }
 
-fn with_counts(name: &str, stopped: Stopped) -> Vec<Cell> {
-    let counts = [stopped.refuse, stopped.limit, stopped.drop].map(Cell::count);
-    [Cell::text(name)].into_iter().chain(counts).collect()
-}
+/// The columns that count outcomes. The last two are shown only where a rule has challenged anyone.
+const OUTCOMES: [&str; 5] = ["REFUSED>", "LIMITED>", "DROPPED>", "CHALLENGED>", "WAITS>"];
 
 fn clients(title: &str, rows: &[ClientRow], extent: Extent) -> Section {
     let mut headings = vec!["ADDRESS", "STOPPED>", "FIRST BY", "AT"];
@@ -122,6 +134,11 @@ fn clients(title: &str, rows: &[ClientRow], extent: Extent) -> Section {
 
 /// The tables on harm, and those on savings.
 pub fn sections(replay: &ReplayReport) -> [Vec<Section>; 2] {
+    let outcomes = &OUTCOMES[..if replay.outcomes.stopped.challenge > 0 { 5 } else { 3 }];
+    let with_counts = |name: &str, Stopped { refuse, limit, drop, challenge, wait }| {
+        let counts = [refuse, limit, drop, challenge, wait].map(Cell::count);
+        [Cell::text(name)].into_iter().chain(counts).take(1 + outcomes.len()).collect::<Vec<_>>()
+    };
     let unverified = replay.unverified_crawlers.iter().map(|row| {
         let mut cells = with_counts(&row.crawler, row.stopped);
         cells.push(Cell::text(&row.because));
@@ -133,13 +150,17 @@ pub fn sections(replay: &ReplayReport) -> [Vec<Section>; 2] {
         cells.extend([Cell::count(row.bans), Cell::size(row.bytes), Cell::count(row.people)]);
         cells
     });
-    let crawler_headings = ["CRAWLER", "REFUSED>", "LIMITED>", "DROPPED>", "WHY"];
-    let cause_headings = ["RULE", "REFUSED>", "LIMITED>", "DROPPED>", "BANS>", "BYTES>", "PEOPLE>"];
+    let crawler_headings = [&["CRAWLER"], outcomes, &["WHY"]].concat();
+    let cause_headings = [&["RULE"], outcomes, &["BANS>", "BYTES>", "PEOPLE>"]].concat();
     let out_of = |total| Extent { total, ..replay.clients_hit };
     [
         vec![
             Section::new("Unverified crawlers that would be hit", &crawler_headings, unverified),
-            Section::new("Verified crawlers that would be hit", &crawler_headings[..4], crawlers),
+            Section::new(
+                "Verified crawlers that would be hit",
+                &crawler_headings[..=outcomes.len()],
+                crawlers,
+            ),
             clients("Hit clients that look like people", &replay.people, out_of(replay.people_hit)),
             clients(
                 "Hit clients that look useful",

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::{
     files::Files,
     replay::ReplayReport,
+    swarm::Swarm,
     tally::{CrawlerRow, Extent, Fault, Incident, Load, Period, Tables, Tally, Top},
 };
 use crate::{
@@ -41,6 +42,7 @@ pub struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replay: Option<ReplayReport>,
     pub findings: Vec<String>,
+    pub swarm: Option<Swarm>,
     pub lines: u64,
     pub skipped: u64,
     /// `None` for a file of which no line could be read.
@@ -106,6 +108,7 @@ impl Report {
             warnings: Vec::new(),
             replay: None,
             findings: Vec::new(),
+            swarm: None,
             lines: files.read() + files.skipped(),
             skipped: files.skipped(),
             formats: files.formats(),

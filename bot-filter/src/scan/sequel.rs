@@ -55,6 +55,9 @@ impl<'n, 'e> Sequel<'n, 'e> {
                 export.add(request, &claim.unwrap_or(&NO_CLAIM).judgement, None)?;
                 continue;
             }
+            if let Some(replay) = &mut self.replay {
+                replay.foresee(request);
+            }
             self.held.push(request, claim);
             while self.held.is_full() {
                 self.replay_the_earliest(judge)?;

@@ -1,7 +1,7 @@
 //! The report for a terminal.
 
 use super::{
-    replay_words,
+    findings, replay_words,
     report::Report,
     sections::{self, Section},
     words::shortened,
@@ -80,6 +80,10 @@ pub fn describe(report: &Report, layout: &Layout) -> String {
     add(&mut parts, sections::impostors(report));
     if report.impostors_total > 0 {
         parts.push(report.note.into());
+    }
+    if let Some(swarm) = &report.swarm {
+        let rule = swarm.rule.replace('\n', "\n  ");
+        parts.push(format!("{}\n\n  {rule}", findings::about_the_rule(swarm)));
     }
     parts.push(layout.next.clone());
     parts.join("\n\n")

@@ -28,8 +28,17 @@ fn cannot_write(path: &Path) -> String {
 
 impl<'a> Draft<'a> {
     pub fn new(path: &'a Path) -> Result<Self> {
+        Self::with_mode(path, 0o644)
+    }
+
+    /// Only its owner can ever read it.
+    pub fn secret(path: &'a Path) -> Result<Self> {
+        Self::with_mode(path, 0o600)
+    }
+
+    fn with_mode(path: &'a Path, mode: u32) -> Result<Self> {
         let file = fs::create_dir_all(folder_of(path)).and_then(|()| {
-            let permissions = Permissions::from_mode(0o644);
+            let permissions = Permissions::from_mode(mode);
             tempfile::Builder::new().permissions(permissions).tempfile_in(folder_of(path))
         });
         Ok(Self { path, file: file.with_context(|| cannot_write(path))? })

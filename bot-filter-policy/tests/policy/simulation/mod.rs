@@ -5,6 +5,7 @@
 //! `cargo xtask mutants` shows that it notices when a safeguard is taken out.
 
 mod host;
+mod swarm;
 mod world;
 
 use std::{collections::HashMap, net::IpAddr, time::Duration};
@@ -134,6 +135,9 @@ impl Run<'_> {
             Kind::RealCrawler if matches!(decision, Decision::Refuse(_)) => {
                 Err("a real crawler was refused")
             }
+            Kind::RealCrawler if matches!(decision, Decision::Challenge { .. }) => {
+                Err("a real crawler was challenged")
+            }
             Kind::RealCrawler => {
                 promise(judgement.evidence.is_in_doubt(), "a verified crawler had to wait")
             }
@@ -174,10 +178,19 @@ impl Run<'_> {
 /// Up to four rules of any kind, which may match everyone.
 fn any_rules(seed: u64) -> String {
     let mut rng = fastrand::Rng::with_seed(seed);
-    let actions = ["'refuse'", "'limit 1/m'", "'ban 1h'", "'ban 1m'\nafter = '2/m'", "'allow'"];
+    let actions = [
+        "'refuse'",
+        "'limit 1/m'",
+        "'ban 1h'",
+        "'ban 1m'\nafter = '2/m'",
+        "'allow'",
+        "'challenge'\nafter = '1/m'",
+        "'budget 2/m'",
+    ];
     let keys = ["", "per = 'subnet'", "agent = 'bot'", FROM_EVERY_SENDER, "from = '5.255.0.0/16'"];
     let rules = (0..rng.u8(1..5)).map(|index| {
         let (action, key) = (rng.choice(actions).unwrap(), rng.choice(keys).unwrap());
+        let key = if action.contains("budget") && key.starts_with("per") { "" } else { key };
         format!("[[rule]]\nname = 'r{index}'\naction = {action}\n{key}\n")
     });
     rules.collect::<Vec<_>>().concat()

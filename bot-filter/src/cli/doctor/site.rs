@@ -14,6 +14,7 @@ use crate::{
         Call,
         probes::{PROBE_HEADERS, ProbeKind, SeenProbe},
     },
+    policy::identity::passes::button,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -30,7 +31,7 @@ struct Probe {
 }
 
 pub(super) fn examine(report: &mut Report, context: &Context, url: &Url) {
-    let [passed, refused, limited, redirected] = match send(context, url) {
+    let [passed, refused, limited, challenged, redirected] = match send(context, url) {
         Ok(probes) => probes,
         Err(error) => return report.add("site", Level::Problem, Err(error)),
     };
@@ -44,13 +45,15 @@ pub(super) fn examine(report: &mut Report, context: &Context, url: &Url) {
     }
     let if_hidden = if seen.is_from_this_host { Level::Warning } else { Level::Problem };
     report.add("client address", if_hidden, client(seen));
-    report.add("headers", Level::Warning, headers(seen));
+    let if_needed = if seen.has_challenges { Level::Problem } else { Level::Warning };
+    report.add("headers", if_needed, headers(seen));
     report.add("refusals", Level::Problem, delivered("a refusal", &refused));
     report.add("limits", Level::Problem, delivered("a limit", &limited));
-    report.add("redirects", Level::Warning, delivered("a redirect", &redirected));
+    report.add("challenges", if_needed, delivered("a challenge", &challenged));
+    report.add("redirects", if_needed, delivered("the answer to its button", &redirected));
 }
 
-fn send(context: &Context, url: &Url) -> Result<[Probe; 4]> {
+fn send(context: &Context, url: &Url) -> Result<[Probe; 5]> {
     ensure!(matches!(url.scheme(), "http" | "https"), "give --url an http or https URL");
     let secret: String = context.ask(&Call::StartProbes)?;
     let client = reqwest::Client::builder()
@@ -58,9 +61,13 @@ fn send(context: &Context, url: &Url) -> Result<[Probe; 4]> {
         .no_proxy()
         .timeout(TIMEOUT)
         .build()?;
+    let button = url.join(button::PATH)?;
     let get = async |kind: ProbeKind| {
-        let mut request =
-            client.get(url.clone()).header(header::USER_AGENT, kind.user_agent(&secret));
+        let request = match kind {
+            ProbeKind::Redirected => client.post(button.clone()).header(header::CONTENT_LENGTH, 0),
+            _ => client.get(url.clone()),
+        };
+        let mut request = request.header(header::USER_AGENT, kind.user_agent(&secret));
         for (name, value) in PROBE_HEADERS {
             request = request.header(name, value);
         }
@@ -70,10 +77,8 @@ fn send(context: &Context, url: &Url) -> Result<[Probe; 4]> {
         let body = if is_ours { response.bytes().await?.into() } else { Vec::new() };
         Ok(Probe { kind, status, headers, body, seen: Vec::new() })
     };
-    let probes = tokio::runtime::Runtime::new()?.block_on(async {
-        let [a, b, c, d] = ProbeKind::ALL.map(get);
-        tokio::try_join!(a, b, c, d).map(<[Probe; 4]>::from)
-    });
+    let probes = tokio::runtime::Runtime::new()?
+        .block_on(async { futures_util::future::try_join_all(ProbeKind::ALL.map(get)).await });
     let seen: Vec<SeenProbe> = context.ask(&Call::FinishProbes)?;
     let mut probes = probes
         .map_err(reqwest::Error::without_url)
@@ -81,7 +86,7 @@ fn send(context: &Context, url: &Url) -> Result<[Probe; 4]> {
     for probe in &mut probes {
         probe.seen = seen.iter().filter(|seen| seen.kind == probe.kind).cloned().collect();
     }
-    Ok(probes)
+    probes.try_into().ok().context("each kind has one probe")
 }
 
 fn not_asked(url: &Url, visitor: &Probe, crawler: &Probe) -> anyhow::Error {
@@ -138,7 +143,7 @@ fn headers(seen: &SeenProbe) -> Result<String> {
     ensure!(
         seen.lost_headers.is_empty(),
         "/check did not get {}; replace a snippet from an earlier version, or have any CDN in front of \
-         the site pass that on",
+         the site pass that on. A pass is the cookie bot-filter-pass",
         seen.lost_headers.join(", ")
     );
     Ok(format!("/check gets {}", PROBE_HEADERS.map(|(name, _)| name).join(", ")))

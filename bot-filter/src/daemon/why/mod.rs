@@ -71,10 +71,18 @@ pub async fn explain(daemon: &Daemon, address: IpAddr, agent: Option<&str>) -> R
                 && listens
         });
     let would_ban = daemon.effects.engine.would_be_banned(address, now).filter(|_| dry_run);
+    let latest = if cause.is_some() {
+        Some(&asked.decision)
+    } else {
+        record.as_ref().map(|record| &record.decision)
+    };
+    let is_challenged = matches!(latest, Some(Decision::Challenge { .. } | Decision::Wait { .. }));
     let state = match is_dropped || cause.is_some() {
         _ if would_ban.is_some() => words::State::DryRun,
         false if claim_refused_for.is_none() => words::State::NotBlocked,
+        _ if dry_run && is_challenged && !is_dropped => words::State::WouldBeChallenged,
         _ if dry_run => words::State::DryRun,
+        _ if is_challenged && !is_dropped => words::State::Challenged,
         false if matches!(claim_refused_for, Some(Cause::Rule { .. })) => {
             words::State::RuleStoppedARequest
         }

@@ -24,6 +24,8 @@ use crate::{
 pub enum State {
     Blocked,
     Limited,
+    Challenged,
+    WouldBeChallenged,
     DryRun,
     ClaimWasRefused,
     RuleStoppedARequest,
@@ -34,6 +36,12 @@ pub fn summary(address: IpAddr, state: State, records_since: Option<Timestamp>) 
     let state = match (state, records_since) {
         (State::Blocked, _) => "is blocked by bot-filter",
         (State::Limited, _) => "is being told by bot-filter to come back later",
+        (State::Challenged, _) => {
+            "is not blocked, but a rule asks it to pass a challenge or to wait its turn"
+        }
+        (State::WouldBeChallenged, _) => {
+            "would be challenged, but this is a dry run: bot-filter is not the cause"
+        }
         (State::DryRun, _) => {
             "would be blocked, but this is a dry run: bot-filter is not the cause"
         }
@@ -60,6 +68,12 @@ pub fn decision(decision: &Decision) -> String {
             return match (decision, ban) {
                 (Decision::Limit { .. }, _) => {
                     format!("told to come back later by the rule {name}")
+                }
+                (Decision::Challenge { .. }, _) => {
+                    format!("given a challenge by the rule {name}, for want of a pass")
+                }
+                (Decision::Wait { .. }, _) => {
+                    format!("told to wait its pass's turn by the rule {name}")
                 }
                 (_, Some(_)) => format!("refused by the rule {name}, which earns a ban"),
                 (_, None) => format!("refused by the rule {name}"),

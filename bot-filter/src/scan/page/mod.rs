@@ -7,7 +7,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use ring::digest::{SHA256, digest};
 
 use super::{
-    replay_words,
+    findings, replay_words,
     report::Report,
     sections::{self, Section},
     tally::CrawlerRow,
@@ -60,6 +60,10 @@ fn content(report: &Report) -> Markup {
         @if !report.findings.is_empty() {
             h2 { "Findings" }
             ul.findings { @for finding in &report.findings { li { (finding) } } }
+        }
+        @if let Some(swarm) = &report.swarm {
+            p { (findings::about_the_rule(swarm)) }
+            pre.scroll { (swarm.rule) }
         }
         h2 { "All traffic" }
         (chart::shares(report))

@@ -38,6 +38,8 @@ pub struct Stop {
     pub cause: Arc<str>,
     /// The policy stops the crawler that is claimed, so the real one would be stopped too.
     pub is_meant_for_the_crawler: bool,
+    /// The client solves the challenge, or waits its turn, and is then served.
+    pub is_a_delay: bool,
 }
 
 /// The first request of a client that was stopped, or that earned a ban.
@@ -62,6 +64,7 @@ impl FirstHit {
 pub struct Account {
     outcomes: Outcomes,
     saved: Load,
+    challenges_solved: u64,
     /// The rules, and then the other causes as they come up.
     causes: Vec<CauseRow>,
     rules: usize,
@@ -92,6 +95,7 @@ impl Account {
         Self {
             outcomes: Outcomes::default(),
             saved: Load::default(),
+            challenges_solved: 0,
             rules: causes.len(),
             causes,
             bans: Vec::new(),
@@ -109,11 +113,18 @@ impl Account {
         })
     }
 
+    pub fn note_sign(&mut self, request: &Request) {
+        if let Some(sign) = request.sign {
+            self.signs[sign as usize].add(request.client.address);
+        }
+    }
+
+    pub fn looks_like_a_person(&self, address: IpAddr) -> bool {
+        self.signs[Sign::Person as usize].has(address)
+    }
+
     pub fn add(&mut self, request: &Request, judgement: &Judgement, stop: Option<&Stop>) {
         let (record, address) = (&request.record, request.client.address);
-        if let Some(sign) = request.sign {
-            self.signs[sign as usize].add(address);
-        }
         let Some(stop) = stop else {
             self.outcomes.pass += 1;
             return;
@@ -122,7 +133,9 @@ impl Account {
         let cause = self.index_of(&stop.cause);
         let row = &mut self.causes[cause];
         row.stopped.add(stop.outcome);
-        if stop.is_meant_for_the_crawler || !may_be_a_real_crawler(judgement) {
+        if stop.is_a_delay {
+            self.challenges_solved += u64::from(stop.outcome == Outcome::Challenge);
+        } else if stop.is_meant_for_the_crawler || !may_be_a_real_crawler(judgement) {
             row.bytes = row.bytes.saturating_add(record.bytes);
             self.saved.add(record.bytes);
         }
@@ -206,6 +219,7 @@ impl Account {
             assumes: Vec::new(),
             outcomes: self.outcomes,
             bans_total: self.causes.iter().map(|row| row.bans).sum(),
+            challenges_solved: self.challenges_solved,
             requests_saved: self.saved.requests,
             bytes_saved: self.saved.bytes,
             people_hit: self.causes.iter().map(|row| row.people).sum(),

@@ -6,9 +6,10 @@
 mod account;
 mod rows;
 
-use std::{slice, sync::Arc, time::Duration};
+use std::{net::IpAddr, slice, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
+use quick_cache::unsync::Cache;
 pub use rows::{ClientRow, Outcome, ReplayReport, Stopped};
 
 use self::account::{Account, Stop};
@@ -28,6 +29,7 @@ use crate::{
         identity::{
             judge::Judge,
             names::Names,
+            passes::pass::{Pass, PassKind},
             verdict::{Evidence, Judgement},
         },
         networks::Networks,
@@ -39,6 +41,9 @@ use crate::{
 
 /// What an impostor's ban is counted under.
 const IMPOSTOR: &str = "impostor";
+/// A person's browser is taken to have come back with its pass after this time.
+const TIME_TO_SOLVE: Duration = Duration::from_secs(2);
+const REMEMBERED_PASSES: usize = 50_000;
 
 pub struct Replay<'a> {
     settings: &'a Settings,
@@ -52,6 +57,8 @@ pub struct Replay<'a> {
     engine: Engine,
     ledger: Ledger,
     account: Account,
+    /// Of the people who have been challenged.
+    passes: Cache<IpAddr, Pass>,
     /// What the earlier rounds' rules skipped.
     skipped_before: u64,
 }
@@ -73,8 +80,14 @@ impl<'a> Replay<'a> {
             engine: Engine::default(),
             ledger: Ledger::default(),
             account: Account::new(settings.policy.rules.all()),
+            passes: Cache::new(REMEMBERED_PASSES),
             skipped_before: 0,
         }
+    }
+
+    /// Sees a request before its turn, since a person's page is logged before its style.
+    pub fn foresee(&mut self, logged: &Request) {
+        self.account.note_sign(logged);
     }
 
     /// The clock at a request's turn. A round goes back in time, so it starts with no bans and no counts.
@@ -82,6 +95,7 @@ impl<'a> Replay<'a> {
         if self.start.take_if(|start| start.round != turn.round).is_some() {
             self.skipped_before = self.skipped();
             (self.engine, self.ledger, self.next_tick) = <_>::default();
+            self.passes.clear();
         }
         let start: Timestamp = self.start.get_or_insert(turn).time;
         Now { wall: turn.time, uptime: turn.time.duration_since(start).unsigned_abs() }
@@ -113,9 +127,26 @@ impl<'a> Replay<'a> {
             self.next_tick = context.now.uptime + TIDY_INTERVAL;
             self.carry_out(self.engine.tick(context.now), logged, &context, &claim.judgement);
         }
-        let stop = self.pass_through(logged, &context, claim);
+        let mut stop = self.pass_through(logged, &context, claim);
+        if let Some(challenge) = stop.as_mut().filter(|stop| stop.outcome == Outcome::Challenge)
+            && self.account.looks_like_a_person(logged.client.address)
+        {
+            challenge.is_a_delay = true;
+            self.give_a_pass(logged.client.address, turn);
+            self.pass_through(logged, &context, claim);
+        }
         self.account.add(logged, &claim.judgement, stop.as_ref());
         stop.map_or((Outcome::Pass, None), |stop| (stop.outcome, Some(stop.cause)))
+    }
+
+    fn give_a_pass(&mut self, address: IpAddr, turn: Turn) {
+        let issued = turn.time.saturating_sub(TIME_TO_SOLVE).unwrap_or(turn.time);
+        self.passes.insert(address, Pass { id: turn.arrival, issued, kind: PassKind::Solved });
+    }
+
+    fn pass_of(&self, address: IpAddr, now: Now) -> Option<Pass> {
+        let pass = if self.passes.is_empty() { None } else { self.passes.get(&address) };
+        pass.copied().filter(|pass| pass.time_left(now.wall).is_some())
     }
 
     /// Returns `None` if the request would have been served.
@@ -136,7 +167,7 @@ impl<'a> Replay<'a> {
         request.status = match outcome {
             Outcome::Pass => request.status,
             Outcome::Refuse => 403,
-            Outcome::Limit => 429,
+            Outcome::Limit | Outcome::Challenge | Outcome::Wait => 429,
             Outcome::Drop => return stop,
         };
         if self.follows
@@ -157,6 +188,7 @@ impl<'a> Replay<'a> {
     ) -> Option<Stop> {
         let visit =
             Visit::new(request, logged.client, logged.claims.as_deref().unwrap_or_default());
+        let visit = Visit { pass: self.pass_of(logged.client.address, context.now), ..visit };
         let robots = |_: &_| claim.breaks_robots.then_some(Violation::Settled);
         let answer = self.engine.decide(context, &visit, claim.judgement.clone(), robots);
         if !answer.effects.is_empty() {
@@ -169,6 +201,8 @@ impl<'a> Replay<'a> {
             }
             Decision::Refuse(cause) => (Outcome::Refuse, cause),
             Decision::Limit { cause, .. } => (Outcome::Limit, cause),
+            Decision::Challenge { cause, .. } => (Outcome::Challenge, cause),
+            Decision::Wait { cause, .. } => (Outcome::Wait, cause),
         };
         let is_meant_for_the_crawler = matches!(
             cause,
@@ -179,7 +213,12 @@ impl<'a> Replay<'a> {
             Cause::Rule { name, .. } => name.clone(),
             _ => cause.name().into(),
         };
-        Some(Stop { outcome, cause, is_meant_for_the_crawler })
+        Some(Stop {
+            outcome,
+            cause,
+            is_meant_for_the_crawler,
+            is_a_delay: outcome == Outcome::Wait,
+        })
     }
 
     fn carry_out(

@@ -17,7 +17,7 @@ use crate::{
 
 keyword! {
     /// `Drop` is a request from an address that was banned or blocklisted at the time.
-    pub enum Outcome { Pass, Refuse, Limit, Drop }
+    pub enum Outcome { Pass, Refuse, Limit, Drop, Challenge, Wait }
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
@@ -25,6 +25,8 @@ pub struct Stopped {
     pub refuse: u64,
     pub limit: u64,
     pub drop: u64,
+    pub challenge: u64,
+    pub wait: u64,
 }
 
 impl Stopped {
@@ -34,11 +36,13 @@ impl Stopped {
             Outcome::Refuse => self.refuse += 1,
             Outcome::Limit => self.limit += 1,
             Outcome::Drop => self.drop += 1,
+            Outcome::Challenge => self.challenge += 1,
+            Outcome::Wait => self.wait += 1,
         }
     }
 
     pub fn total(self) -> u64 {
-        self.refuse + self.limit + self.drop
+        self.refuse + self.limit + self.drop + self.challenge + self.wait
     }
 }
 
@@ -108,11 +112,15 @@ pub struct ReplayReport {
     pub other_causes: Vec<CauseRow>,
     pub bans: Vec<BanRow>,
     pub bans_total: u64,
+    /// The challenges that went to clients which look like people. Those are taken to solve them, and
+    /// no others are.
+    pub challenges_solved: u64,
     /// The verified crawlers that would have been hit.
     pub crawlers: Vec<CrawlerRow>,
     /// The crawlers that would have been hit, and that may be real although nothing verified them.
     pub unverified_crawlers: Vec<UnverifiedCrawlerRow>,
-    /// The stopped requests and their bytes, apart from those that a verified claim would have spared.
+    /// The stopped requests and their bytes, apart from those that a verified claim would have spared,
+    /// and those that were only held up.
     pub requests_saved: u64,
     pub bytes_saved: u64,
     pub clients: Vec<ClientRow>,

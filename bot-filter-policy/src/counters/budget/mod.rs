@@ -1,0 +1,231 @@
+//! One rule's budget: whether demand is over it, and who is served while it is.
+//!
+//! Whatever is served is drawn from the [`Ceiling`], so nothing here can break that. The rest decides
+//! who goes first. A request with a weaker claim has to leave more of the bucket to others:
+//!
+//! | Who | Leaves |
+//! |---|---|
+//! | A pass with five turns saved | Up to a quarter; the older it is, the less |
+//! | A request that cannot be challenged | A quarter, and it shares a fifth of the rate |
+//! | Any other pass with a turn | From three quarters when it is new, down to one quarter |
+//!
+//! So newcomers form a queue by the age of their passes, and a swarm that gives up is overtaken.
+
+mod ceiling;
+mod clock;
+mod turns;
+
+use std::{num::NonZeroU32, time::Duration};
+
+use self::{ceiling::Ceiling, clock::MAX_SAVED, turns::Turns};
+use super::fair::SharedLimit;
+use crate::{
+    identity::passes::pass::{Pass, PassKind},
+    time::{Now, Rate},
+};
+
+/// The last part of the bucket, which is kept for passes with `TURNS_FOR_THE_RESERVE` saved.
+const RESERVE: f64 = 0.25;
+const TURNS_FOR_THE_RESERVE: f64 = 5.0;
+/// The part above the reserve in which new passes queue. The clock slows across it, from full speed
+/// to a standstill.
+const QUEUE: f64 = 0.5;
+/// At this age, in seconds, a new pass is halfway through the queue.
+const HALFWAY: f64 = 20.0;
+/// A page costs the button's pass this many turns, and it ages this many times as slowly.
+const BUTTON_COST: f64 = 2.0;
+/// A new pass has its first turn after this time, at the earliest.
+pub const FIRST_TURN: Duration = Duration::from_secs(1);
+const MAX_RETRY: Duration = Duration::from_secs(20);
+
+/// Who asks for a part of the budget. Each `f64` is what its address has lately asked for.
+#[derive(Clone, Copy)]
+pub enum Applicant {
+    Holder(Pass),
+    /// It asks for a document as a browser does, and has no pass.
+    Browser,
+    /// It has no pass, and would not know what to do with a challenge.
+    Other(f64),
+    /// Its web server cannot deliver the page, so all who come that way share the whole rate.
+    Unreachable(f64),
+}
+
+pub enum Denial {
+    NeedsAPass,
+    Wait(Duration),
+    /// Those with no pass have used up their share.
+    Crowded(Duration),
+}
+
+/// The parts of a budget that every request has a use for.
+#[derive(Clone, Copy)]
+struct Gauges {
+    served: Ceiling,
+    /// During a surge, the same bucket as it would be if everyone were served.
+    demand: Ceiling,
+    over_until: Duration,
+    others: SharedLimit,
+    unreachable: SharedLimit,
+}
+
+pub struct Budget {
+    rate: Rate,
+    gauges: Gauges,
+    turns: Turns,
+    last_asked: Duration,
+}
+
+/// The most that one address counts for.
+pub fn tenth_of(rate: Rate) -> Rate {
+    Rate { count: NonZeroU32::new(rate.count.get() / 10).unwrap_or(NonZeroU32::MIN), ..rate }
+}
+
+/// A fifth of the rate, with a burst of half a period's worth, as the whole budget has.
+pub fn fifth_of(rate: Rate) -> Rate {
+    let count = tenth_of(rate).count;
+    Rate { count, period: rate.interval() * 5 * count.get() }
+}
+
+fn cost(pass: Pass) -> f64 {
+    if pass.kind == PassKind::Button { BUTTON_COST } else { 1.0 }
+}
+
+impl Budget {
+    pub fn new(rate: Rate, uptime: Duration) -> Self {
+        let gauges = Gauges {
+            served: Ceiling::new(rate),
+            demand: Ceiling::new(rate),
+            over_until: Duration::ZERO,
+            others: SharedLimit::default(),
+            unreachable: SharedLimit::default(),
+        };
+        Self { rate, gauges, turns: Turns::new(uptime), last_asked: uptime }
+    }
+
+    /// A copy that gives the same answers to a request with no pass.
+    pub fn preview(&self, uptime: Duration) -> Self {
+        Self { gauges: self.gauges, ..Self::new(self.rate, uptime) }
+    }
+
+    pub fn is_over(&self, uptime: Duration) -> bool {
+        uptime < self.gauges.over_until
+    }
+
+    /// Whether it is the same as a new one.
+    pub fn is_idle(&self, uptime: Duration) -> bool {
+        uptime > self.last_asked + 2 * self.rate.period + Duration::from_secs_f64(MAX_SAVED)
+    }
+
+    /// `is_heavy` says that the address is past its tenth. Such a request is no part of the demand,
+    /// and is treated as in a surge.
+    ///
+    /// Returns whether it was served as that applicant, and not as just anyone.
+    pub fn admit(
+        &mut self,
+        applicant: Applicant,
+        is_heavy: bool,
+        now: Now,
+    ) -> Result<bool, Denial> {
+        let uptime = now.uptime;
+        self.last_asked = uptime;
+        self.turns.clock.advance(self.speed(uptime), uptime);
+        if !is_heavy && !self.is_over(uptime) {
+            if self.gauges.served.take(0.0, uptime).is_ok() {
+                return Ok(false);
+            }
+            self.begin_surge(uptime);
+        } else if !is_heavy
+            && !self.follows_its_challenge(applicant, now)
+            && self.gauges.demand.take(0.0, uptime).is_err()
+        {
+            self.gauges.over_until = uptime + self.rate.period;
+        }
+        match applicant {
+            Applicant::Holder(pass) => self.take_a_turn(pass, now).map_err(Denial::Wait)?,
+            Applicant::Browser => return Err(Denial::NeedsAPass),
+            Applicant::Other(demand) | Applicant::Unreachable(demand) => {
+                self.share(applicant, demand, uptime).map_err(Denial::Crowded)?;
+            }
+        }
+        Ok(true)
+    }
+
+    /// Undoes `admit`. `applicant` is `None` if the request was served as just anyone.
+    pub fn give_back(&mut self, applicant: Option<Applicant>, now: Now) {
+        self.gauges.served.give_back();
+        match applicant {
+            None | Some(Applicant::Browser) => {}
+            Some(Applicant::Holder(pass)) => {
+                self.turns.leave(pass, self.turns.saved(pass, now.wall) + cost(pass));
+            }
+            Some(sharing) => {
+                let (limit, rate) = self.limit_of(sharing);
+                limit.bucket.give_back(rate);
+            }
+        }
+    }
+
+    fn begin_surge(&mut self, uptime: Duration) {
+        let gauges = &mut self.gauges;
+        gauges.served.note_running_dry();
+        gauges.demand = gauges.served;
+        gauges.over_until = uptime + self.rate.period;
+        // Their burst has been spent with everyone's, or it would now keep newcomers out.
+        gauges.others.bucket.leave_one(fifth_of(self.rate), uptime);
+    }
+
+    /// A newcomer asks for its first page two or three times. If each were demand, people alone could
+    /// keep a surge going after the swarm has left.
+    fn follows_its_challenge(&self, applicant: Applicant, now: Now) -> bool {
+        matches!(applicant, Applicant::Holder(pass)
+            if pass.age(now.wall) < self.rate.period && !self.turns.has_spent_any(pass))
+    }
+
+    /// In turns a second. It falls so steeply that a pass in the queue is served before it can have
+    /// saved enough for the reserve.
+    fn speed(&self, uptime: Duration) -> f64 {
+        ((self.gauges.served.fullness(uptime) - RESERVE) / QUEUE).clamp(0.0, 1.0).powi(3)
+    }
+
+    fn take_a_turn(&mut self, pass: Pass, now: Now) -> Result<(), Duration> {
+        let (saved, cost) = (self.turns.saved(pass, now.wall), cost(pass));
+        // The longer a pass has waited, the more rarely it asks.
+        let backoff = (pass.age(now.wall) / 4).clamp(FIRST_TURN, MAX_RETRY);
+        if saved < cost {
+            let seconds = (cost - saved) / self.speed(now.uptime);
+            return Err(Duration::try_from_secs_f64(seconds).unwrap_or(backoff).min(backoff));
+        }
+        let age = pass.age(now.wall).as_secs_f64() / cost;
+        if saved < TURNS_FOR_THE_RESERVE * cost {
+            let place = RESERVE + QUEUE / (1.0 + age / HALFWAY);
+            self.gauges.served.take(place, now.uptime).map_err(|_| backoff)?;
+        } else {
+            let seniority = age.ln_1p() / PassKind::Solved.lifetime().as_secs_f64().ln_1p();
+            // Outside a surge, the reserve is for the addresses that ask for little.
+            let is_open = self.is_over(now.uptime);
+            let place = if is_open { RESERVE * (1.0 - seniority).max(0.0) } else { RESERVE };
+            self.gauges.served.take(place, now.uptime).map_err(|wait| wait.min(MAX_RETRY))?;
+        }
+        self.turns.leave(pass, saved - cost);
+        Ok(())
+    }
+
+    fn limit_of(&mut self, applicant: Applicant) -> (&mut SharedLimit, Rate) {
+        match applicant {
+            Applicant::Unreachable(_) => {
+                // Its burst is no larger than the ceiling's, so that it is the one to choose.
+                let Rate { count, period } = fifth_of(self.rate);
+                (&mut self.gauges.unreachable, Rate { count, period: period / 5 })
+            }
+            _ => (&mut self.gauges.others, fifth_of(self.rate)),
+        }
+    }
+
+    fn share(&mut self, applicant: Applicant, own: f64, uptime: Duration) -> Result<(), Duration> {
+        let (limit, rate) = self.limit_of(applicant);
+        limit.take(rate, own, uptime)?;
+        self.gauges.served.take(RESERVE, uptime).inspect_err(|_| {
+            self.limit_of(applicant).0.bucket.give_back(rate);
+        })
+    }
+}

@@ -1,0 +1,92 @@
+//! The page's button, for a browser that does not run the script.
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use jiff::Timestamp;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use ring::hmac;
+
+use super::{
+    cookie,
+    keys::PassKeys,
+    pass::{Pass, PassKind},
+    token::{self, Unverified},
+};
+use crate::request::{Request, forwarded};
+
+pub const PATH: &str = "/.bot-filter/pass";
+/// The page holds the path, and has to fit every web server's buffer.
+pub const MAX_RETURN_BYTES: usize = 750;
+/// What a browser would drop, or read as a slash, a fragment or markup.
+const UNSAFE_IN_A_PATH: &AsciiSet =
+    &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'<').add(b'>').add(b'\\').add(b'`');
+
+/// The path and query at which a client comes back to `target`. No browser takes it for another site.
+pub fn return_path(target: &str) -> String {
+    let on_this_site = |target: &str| {
+        let rest = target.strip_prefix('/')?.trim_start_matches('/');
+        let path = format!("/{}", utf8_percent_encode(rest, UNSAFE_IN_A_PATH));
+        let as_html = path.len() + path.matches('&').count() * "amp;".len();
+        (as_html <= MAX_RETURN_BYTES).then_some(path)
+    };
+    let without_query = || on_this_site(target.split('?').next()?);
+    on_this_site(target).or_else(without_query).unwrap_or("/".into())
+}
+
+/// No token's message starts with a letter, so neither kind of signature can stand for the other.
+fn message(token: &str, encoded_path: &str) -> String {
+    ["return ", token, encoded_path].concat()
+}
+
+/// Where the button of the page with this token posts to.
+pub fn action(keys: &PassKeys, token: &str, target: &str) -> String {
+    let path = URL_SAFE_NO_PAD.encode(return_path(target));
+    let signature = hmac::sign(&keys.signing().hmac, message(token, &path).as_bytes());
+    format!("{PATH}?token={token}&to={path}&signature={}", URL_SAFE_NO_PAD.encode(signature))
+}
+
+/// Only a POST counts, since scrapers follow links, redirects and refreshes.
+pub fn is_pressed(request: &Request) -> bool {
+    let rest = request.target.strip_prefix(PATH);
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('?')) && request.method == "POST"
+}
+
+/// The answer to a button that this site has shown.
+pub struct Redirect {
+    pub location: String,
+    /// The value of `Set-Cookie`.
+    pub cookie: Option<String>,
+}
+
+/// Returns `None` if no page of this host has given this User-Agent that button.
+pub fn press(
+    keys: &PassKeys,
+    request: &Request,
+    is_direct: bool,
+    now: Timestamp,
+) -> Option<Redirect> {
+    let (_, query) = request.target.split_once('?')?;
+    let field = |name| query.split('&').find_map(|field: &str| field.strip_prefix(name));
+    let (token, path) = (field("token=")?, field("to=")?);
+    let shown = Unverified::read(token.as_bytes())?.verify(keys, request)?;
+    let signature = URL_SAFE_NO_PAD.decode(field("signature=")?).ok()?;
+    let message = message(token, path);
+    keys.all()
+        .iter()
+        .find(|key| hmac::verify(&key.hmac, message.as_bytes(), &signature).is_ok())?;
+    let location = return_path(str::from_utf8(&URL_SAFE_NO_PAD.decode(path).ok()?).ok()?);
+
+    // A good pass is never replaced. A page that was left open too long leads to a new one.
+    let pass = Pass { kind: PassKind::Button, ..shown };
+    let time_left = pass.time_left(now).filter(|_| cookie::find(keys, request, now).is_none());
+    let is_tls = forwarded::scheme(&request.forwarded_proto, is_direct) == "https";
+    let cookie = time_left.map(|left| {
+        format!(
+            "{}={}.0; Max-Age={}; Path=/; SameSite=Lax{}",
+            cookie::NAME,
+            token::sign(keys, pass, request),
+            left.as_secs(),
+            if is_tls { "; Secure" } else { "" }
+        )
+    });
+    Some(Redirect { location, cookie })
+}

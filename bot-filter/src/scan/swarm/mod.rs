@@ -1,0 +1,135 @@
+//! Finds a swarm in a log: many addresses that each sent a few requests with a browser's User-Agent,
+//! for deep pages that mostly differ, and fetched no style or image.
+
+mod patterns;
+mod sample;
+
+use std::{collections::BTreeMap, fmt::Write};
+
+pub use sample::Sample;
+use serde::Serialize;
+
+use self::{
+    patterns::Cover,
+    sample::{DeepPage, Sender},
+};
+use crate::policy::request::path::{Path, Pattern};
+
+const MIN_ADDRESSES: u64 = 300;
+/// Any long log has that many strays, so a swarm also has to be one in this many of all requests.
+const MIN_SHARE: u64 = 20;
+const MIN_BUDGET: u64 = 20;
+
+/// The fields are the keys of `swarm` in `scan --json`.
+#[derive(Serialize)]
+pub struct Swarm {
+    pub requests: u64,
+    pub addresses: u64,
+    /// Whether those two come from a sample of the addresses.
+    pub is_estimate: bool,
+    pub paths: Vec<String>,
+    /// In requests a minute.
+    pub budget: u64,
+    /// A `[[rule]]` that holds it.
+    pub rule: String,
+    /// The recipe that covers most of its requests too.
+    pub recipe: Option<&'static str>,
+    /// The log shows nobody loading a style or an image, so people cannot be told from it.
+    pub may_be_people: bool,
+}
+
+/// `all_requests` is how many the whole log has.
+pub fn find(sample: &Sample, all_requests: u64) -> Option<Swarm> {
+    let (suspects, others): (Vec<&Sender>, Vec<&Sender>) =
+        sample.senders().partition(|sender| sender.may_be_of_a_swarm());
+    if suspects.len() as u64 * sample.scale() < MIN_ADDRESSES {
+        return None;
+    }
+    let cover = patterns::cover(&paths_of(&suspects), &paths_of(&others));
+    let is_covered = |page: &&DeepPage| {
+        let path = Path::resolved(&page.target);
+        cover.patterns.iter().any(|pattern| pattern.matches(&path))
+    };
+    let counts =
+        suspects.iter().map(|sender| sender.pages.iter().filter(is_covered).count() as u64);
+    let counts: Vec<u64> = counts.filter(|count| *count > 0).collect();
+    let [requests, addresses] =
+        [counts.iter().sum(), counts.len() as u64].map(|count| count * sample.scale());
+    if addresses < MIN_ADDRESSES || requests * MIN_SHARE < all_requests {
+        return None;
+    }
+    let usual = others.iter().flat_map(|sender| &sender.pages).filter(is_covered);
+    let budget = budget_for(usual.filter_map(|page| page.minute).collect(), sample.scale());
+    Some(Swarm {
+        requests,
+        addresses,
+        is_estimate: sample.scale() > 1,
+        paths: cover.patterns.iter().map(ToString::to_string).collect(),
+        budget,
+        rule: rule(&cover, budget),
+        recipe: cover.recipe.and_then(|rule| rule.recipe),
+        may_be_people: !sample.has_people,
+    })
+}
+
+fn paths_of<'a>(senders: &[&'a Sender]) -> Vec<Path<'a>> {
+    senders
+        .iter()
+        .flat_map(|sender| &sender.pages)
+        .map(|page| Path::resolved(&page.target))
+        .collect()
+}
+
+/// Twice the busiest minute of the other clients, since nobody is bothered up to half a budget.
+///
+/// A sample of one address in `scale` has about as many requests in `scale` minutes as the log has in
+/// one. Scaling one minute up would take a single visit for a rush.
+fn budget_for(minutes: Vec<i64>, scale: u64) -> u64 {
+    let first = minutes.iter().copied().min().unwrap_or_default();
+    let span = minutes.iter().map(|minute| minute.abs_diff(first) + 1).max().unwrap_or(1);
+    let width = scale.min(span);
+    let mut counts = BTreeMap::<u64, u64>::new();
+    for minute in minutes {
+        *counts.entry(minute.abs_diff(first) / width).or_default() += 1;
+    }
+    let busiest = counts.into_values().max().unwrap_or_default() * scale / width;
+    (2 * busiest).next_multiple_of(10).max(MIN_BUDGET)
+}
+
+fn rule(Cover { patterns, recipe }: &Cover, budget: u64) -> String {
+    let mut text = format!("[[rule]]\nname = \"swarm\"\naction = \"budget {budget}/m\"");
+    let texts = |patterns: &[Pattern]| patterns.iter().map(ToString::to_string).collect::<Vec<_>>();
+    let mut keys = vec![("path", texts(patterns))];
+    keys.extend(match recipe {
+        Some(rule) => vec![
+            ("except", texts(&rule.exceptions)),
+            ("except-query", texts(&rule.query_exceptions)),
+            ("forms", texts(&rule.forms)),
+            ("method", rule.methods.clone()),
+        ],
+        None => vec![
+            ("except", ["*/api/", "*/feed/", "*.rss$", "*.atom$"].map(String::from).into()),
+            ("method", ["GET", "HEAD"].map(String::from).into()),
+        ],
+    });
+    for (key, values) in keys.into_iter().filter(|(_, values)| !values.is_empty()) {
+        let _ = write!(text, "\n{key} = {}", array(&values));
+    }
+    text
+}
+
+/// A TOML array, on as many lines as a terminal needs.
+fn array(values: &[String]) -> String {
+    const WIDTH: usize = 72;
+    let mut lines: Vec<String> = Vec::new();
+    for value in values.iter().map(|value| toml::Value::from(&**value).to_string()) {
+        match lines.last_mut().filter(|line| line.len() + value.len() < WIDTH) {
+            Some(line) => *line = format!("{line}, {value}"),
+            None => lines.push(value),
+        }
+    }
+    match &lines[..] {
+        [line] => format!("[{line}]"),
+        _ => format!("[\n    {},\n]", lines.join(",\n    ")),
+    }
+}
