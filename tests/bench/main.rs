@@ -15,6 +15,7 @@ mod scale;
 mod scan;
 mod signatures;
 mod start;
+mod swarm;
 mod throughput;
 
 use std::path::Path;
@@ -52,6 +53,7 @@ fn measure(part: Part, lists: &samples::Lists, options: &Options) -> Result<()> 
         Part::Scan => scan::run(lab, lists),
         Part::Rules => rules::run(lab, lists),
         Part::Signatures => signatures::run(lab),
+        Part::Swarm => swarm::run(lab),
         Part::Tables => scan::tables(lab),
     }
     Ok(())

@@ -19,6 +19,7 @@ pub enum Part {
     Tables,
     Rules,
     Signatures,
+    Swarm,
 }
 
 #[derive(Parser)]

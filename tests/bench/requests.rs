@@ -19,20 +19,20 @@ const ROUNDS_WITH_A_TARGET: usize = 61;
 
 /// Requests a second.
 pub fn wrk(lab: &Lab, url: &str, seconds: u32, headers: &[&str]) -> f64 {
+    let (rate, report) = wrk_with(lab, &[&format!("-d{seconds}"), url], headers);
+    assert!(!report.contains("Non-2xx"), "{report}");
+    rate
+}
+
+/// Requests a second, whatever their answers, and wrk's whole report.
+pub fn wrk_with(lab: &Lab, arguments: &[&str], headers: &[&str]) -> (f64, String) {
     let mut wrk = lab.program("wrk");
-    wrk.args(["-t1", "-c32", &format!("-d{seconds}"), url])
+    wrk.args(["-t1", "-c32"])
+        .args(arguments)
         .args(headers.iter().flat_map(|header| ["-H", header]));
     let report = Outcome::of(&mut wrk, b"").success();
-    assert!(!report.contains("Non-2xx"), "{report}");
-    report
-        .split("Requests/sec:")
-        .nth(1)
-        .unwrap()
-        .split_whitespace()
-        .next()
-        .unwrap()
-        .parse()
-        .unwrap()
+    let (_, rest) = report.split_once("Requests/sec:").unwrap();
+    (rest.split_whitespace().next().unwrap().parse().unwrap(), report)
 }
 
 pub fn compare(

@@ -1,12 +1,16 @@
 //! Shows the real daemon at work on a private network.
 
+use std::time::{Duration, Instant};
+
 use lab::{
     BUILT_IN_LIST, Lab, ListServer, Reply, Site, VERIFIED_MARK, google_format,
     http::{CHECKS, check},
+    swarm::{address, solve},
 };
 
 const GOOGLEBOT: &str = "66.249.66.1";
 const STRANGER: &str = "203.0.113.9";
+const VISITOR: &str = "203.0.113.20";
 const SCRAPER: &str = "198.51.100.7";
 
 fn show(lab: &Lab, command: &str) {
@@ -33,6 +37,44 @@ fn stop_a_scraper(lab: &Lab, list_url: &str) {
         println!("  {who} connects again: {outcome}");
     }
     show(lab, "bans");
+}
+
+/// A few seconds of a swarm. A visitor who earned a pass at its start comes back while it goes on.
+fn hold_a_swarm(lab: &Lab, list_url: &str) {
+    const PAGE: &str = "X-Forwarded-Uri: /app.git/commit/?id=1";
+    const LENGTH: Duration = Duration::from_secs(8);
+    println!("\n== bot-filter run --listen {CHECKS} --recipe git-forge\n");
+    let _daemon = lab.run(&format!(
+        "--listen {CHECKS} --no-dns --recipe git-forge --list google-common={list_url}"
+    ));
+    let is_served = |source: &str, agent, more: &[&str]| {
+        check(source, agent, &[&[PAGE], more].concat()).status == 200
+    };
+    let bot = |number: &u32| is_served(&address(*number), lab::BROWSER, &[]);
+    let burst = (0..1000).take_while(bot).count();
+    println!(
+        "  The budget is 300 pages a minute. The first {burst} strangers get theirs with no challenge."
+    );
+    let pass = solve(&check(VISITOR, lab::BROWSER, &[PAGE]));
+    println!(
+        "  A visitor solves the challenge, and a swarm goes on, from a new address each time."
+    );
+
+    let (started, mut asked, mut served) = (Instant::now(), 0, 0);
+    let (mut crawled, mut visited) = (0, 0);
+    for second in 1..=LENGTH.as_secs() {
+        while started.elapsed().as_secs() < second {
+            asked += 1;
+            served += u32::from(bot(&(1000 + asked)));
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        crawled += (0..20).filter(|_| is_served(GOOGLEBOT, lab::GOOGLEBOT, &[])).count();
+        visited += u32::from(second % 2 == 0 && is_served(VISITOR, lab::BROWSER, &[&pass]));
+    }
+    println!("  The swarm, as Firefox, asks for {asked} pages: {served} are served");
+    println!("  Meanwhile Googlebot asks for {}: {crawled} are served", 20 * LENGTH.as_secs());
+    println!("  The visitor comes back for {}: {visited} are served at once", LENGTH.as_secs() / 2);
+    show(lab, "stats");
 }
 
 fn main() {
@@ -81,6 +123,7 @@ fn main() {
     show(&lab, "stats");
     drop(daemon);
     stop_a_scraper(&lab, &url);
+    hold_a_swarm(&lab, &url);
     println!(
         "\nThe private network is gone. To filter a real interface: cargo xtask run -- --iface eth0"
     );

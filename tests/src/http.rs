@@ -39,7 +39,17 @@ impl Response {
 }
 
 /// `start` is the method and the target.
-pub fn request(mut stream: impl Read + Write, start: &str, headers: &[&str]) -> Response {
+#[track_caller]
+pub fn request(stream: impl Read + Write, start: &str, headers: &[&str]) -> Response {
+    try_request(stream, start, headers).unwrap_or_else(|| panic!("no answer to {start:.200}"))
+}
+
+/// The same, or `None` if no answer comes.
+pub fn try_request(
+    mut stream: impl Read + Write,
+    start: &str,
+    headers: &[&str],
+) -> Option<Response> {
     let has_host = headers.iter().any(|header| header.starts_with("Host:"));
     let host = if has_host { "" } else { "Host: example.com\r\n" };
     let headers = headers.iter().flat_map(|header| [header, "\r\n"]).collect::<String>();
@@ -49,19 +59,22 @@ pub fn request(mut stream: impl Read + Write, start: &str, headers: &[&str]) -> 
     );
     let mut answer = Vec::new();
     let _ = stream.read_to_end(&mut answer);
-    let mut response = Response::parse(&String::from_utf8_lossy(&answer));
+    let answer = Some(String::from_utf8_lossy(&answer)).filter(|answer| !answer.is_empty())?;
+    let mut response = Response::parse(&answer);
     if response.header("transfer-encoding") == Some("chunked") {
         response.body = joined(&response.body);
     }
-    response
+    Some(response)
 }
 
 fn joined(mut chunks: &str) -> String {
     let mut body = String::new();
     while let Some((size, rest)) = chunks.split_once("\r\n").filter(|(size, _)| *size != "0") {
-        let (chunk, rest) = rest.split_at(usize::from_str_radix(size, 16).unwrap());
+        // A timeout can cut the body off, and a binary one has changed its length as text.
+        let size = usize::from_str_radix(size, 16).ok();
+        let Some((chunk, rest)) = size.and_then(|size| rest.split_at_checked(size)) else { break };
         body += chunk;
-        chunks = &rest[2..];
+        chunks = rest.trim_start_matches("\r\n");
     }
     body
 }

@@ -3,11 +3,13 @@
 //! Everything here panics on failure, with what went wrong.
 
 pub mod application;
+pub mod browser;
 pub mod bulk;
 pub mod counts;
 pub mod dns_server;
 mod fixtures;
 pub mod fleet;
+pub mod forge;
 pub mod frames;
 pub mod http;
 mod list_server;
@@ -18,6 +20,7 @@ pub mod proxy;
 mod sandbox;
 pub mod signer;
 mod site;
+pub mod swarm;
 pub mod traffic;
 mod wait;
 

@@ -117,6 +117,14 @@ impl Lab {
             ip route add default via 10.99.0.2; ip -6 route add default via fd99::2");
     }
 
+    /// Makes every program outside reach the server from this IPv4 address.
+    pub fn send_from(&self, source: &str) {
+        let route = format!(
+            "ip addr add {source}/32 dev peer0; ip route add 10.99.0.1 dev peer0 src {source}"
+        );
+        self.outside.enter(|| sh(&route));
+    }
+
     /// A socket outside, with any address.
     pub fn socket(&self, source: SocketAddr, kind: Type) -> Socket {
         let socket =

@@ -75,6 +75,15 @@ pub fn backend(lab: &Lab) -> Process {
     nginx(lab, "backend", "", server, 8080)
 }
 
+/// Writes `certificate.pem`, `key.pem` and `both.pem`, for example.com.
+pub fn make_a_certificate(lab: &Lab) {
+    sh(&format!(
+        "cd {}; openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=example.com \
+         -keyout key.pem -out certificate.pem 2>&1; cat certificate.pem key.pem > both.pem",
+        lab.path("").display()
+    ));
+}
+
 /// PHP-FPM on port 9000.
 pub fn php(lab: &Lab) -> Process {
     let pool = "[global]\nerror_log = /dev/stderr\n\

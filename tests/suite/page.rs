@@ -2,11 +2,10 @@
 
 use lab::{
     GOOGLEBOT, Lab,
+    browser::Browser,
     traffic::{self, Hit},
 };
 use serde_json::json;
-
-use crate::browser::Browser;
 
 const MARKUP: &str =
     "</td></script><img/src=x/onerror=document.title=1><script>document.title=1</script>";

@@ -2,10 +2,10 @@
 
 use std::fmt::Write;
 
-use lab::{BROWSER, Lab, Process, eventually, proxy::Proxy, sh};
+use lab::{BROWSER, Lab, Process, browser::Browser, eventually, proxy::Proxy, sh};
 use serde_json::json;
 
-use crate::{bans::banned, browser::Browser, follow::followed};
+use crate::{bans::banned, follow::followed};
 
 const SITE: &str = "http://10.99.0.1";
 const PERSON: &str = "203.0.113.20";
@@ -70,12 +70,8 @@ fn spares_a_person(options: &str, snippet: Option<&str>, flags: &[&str]) {
          --recipe probes,rate-cap {options}"
     ));
     let _server = serve_a_gallery_and_a_forge(&lab, snippet);
-    lab.outside.enter(|| {
-        sh(&format!(
-            "ip addr add {PERSON}/32 dev peer0; ip route add 10.99.0.1 dev peer0 src {PERSON}"
-        ));
-        browse(&lab, flags);
-    });
+    lab.send_from(PERSON);
+    lab.outside.enter(|| browse(&lab, flags));
     lab.get("203.0.113.9", "/.env", BROWSER, &[]);
     eventually("every line is read", || {
         followed(&lab) == lab.read("access.log").lines().count() as u64

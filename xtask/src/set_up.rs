@@ -31,6 +31,11 @@ pub const TESTS: &[Need] = &[
     ("pip3", "python3-pip"),
     ("chromedriver", "chromium-driver"),
     ("/usr/lib/cgit/cgit.cgi", "cgit"),
+    ("fcgiwrap", "fcgiwrap"),
+    ("firefox-esr", "firefox-esr"),
+    ("lynx", "lynx"),
+    ("w3m", "w3m"),
+    ("newsboat", "newsboat"),
     ("git", "git"),
     ("logrotate", "logrotate"),
     ("zstd", "zstd"),
@@ -101,8 +106,17 @@ pub fn packages(needs: &[Need]) -> Result<()> {
     Ok(())
 }
 
-const SERVERS: [&str; 8] =
-    ["fail2ban", "nginx", "apache2", "haproxy", "caddy", "nsd", "redis-server", "prometheus"];
+const SERVERS: [&str; 9] = [
+    "fail2ban",
+    "fcgiwrap",
+    "nginx",
+    "apache2",
+    "haproxy",
+    "caddy",
+    "nsd",
+    "redis-server",
+    "prometheus",
+];
 
 /// Returns the folder that holds the crate's programs.
 pub fn cargo_tool(name: &str, version: &str) -> Result<PathBuf> {

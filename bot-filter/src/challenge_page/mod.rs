@@ -49,6 +49,8 @@ pub fn challenge(request: &Request, challenge: &Challenge, contact: Option<&Cont
             data-cookies=(words.cookies)
             data-rejected=(words.rejected) {}
         form method="post" action=(challenge.action) {
+            // lynx sends a form that has no field as a GET.
+            input type="hidden" name="pressed" value="1";
             p { (words.press) }
             button type="submit" { (words.button) }
         }

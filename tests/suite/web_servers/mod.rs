@@ -2,6 +2,7 @@
 //! passwords, address rules, a sign-on, internal locations and error pages.
 
 mod callers;
+mod challenges;
 mod evasion;
 mod hints;
 mod nginx_setup;
@@ -26,11 +27,7 @@ const TRANSPORTS: [(&str, &str); 3] =
 
 /// Prepares the site's files, and starts its application.
 fn start_application(lab: &Lab) -> Application {
-    sh(&format!(
-        "cd {}; openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=example.com \
-         -keyout key.pem -out certificate.pem 2>&1; cat certificate.pem key.pem > both.pem",
-        lab.path("").display()
-    ));
+    lab::proxy::make_a_certificate(lab);
     // The password is "secret".
     lab.write("passwords", "user:{SHA}5en6G6MezRroT3XKqkdPOmY/BfQ=\n");
     // curl can send only from an address that its host has.

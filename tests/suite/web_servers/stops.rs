@@ -68,9 +68,12 @@ fn start_probes(lab: &Lab) -> String {
 fn each_kind_of_stop_reaches_the_client_whole(proxy: Proxy) {
     let lab = Lab::enter();
     let _all = start_all(&lab, proxy, "");
-    for (kind, status, least_bytes) in
-        [("Refused", 403, 1), ("Limited", 429, 8192), ("Redirected", 303, 1)]
-    {
+    for (kind, status, least_bytes) in [
+        ("Refused", 403, 1),
+        ("Limited", 429, 8192),
+        ("Challenged", 429, 8192),
+        ("Redirected", 303, 1),
+    ] {
         let agent = format!("bot-filter-doctor ({kind} {})", start_probes(&lab));
         let given = check(STRANGER, &agent, &[]);
         assert!(given.status == status && given.body.len() >= least_bytes, "{given:?}");
@@ -220,6 +223,7 @@ fn doctor_follows_requests_through_it_and_earns_no_strike(proxy: Proxy) {
         "ok       headers: /check gets Cookie, Accept, Accept-Language",
         "ok       refusals",
         "ok       limits",
+        "ok       challenges",
         "ok       redirects",
     ] {
         assert!(report.contains(finding), "{finding} in {report}");

@@ -15,7 +15,7 @@ use crate::request::{Request, forwarded};
 
 pub const PATH: &str = "/.bot-filter/pass";
 /// The page holds the path, and has to fit every web server's buffer.
-pub const MAX_RETURN_BYTES: usize = 750;
+pub const MAX_RETURN_BYTES: usize = 900;
 /// What a browser would drop, or read as a slash, a fragment or markup.
 const UNSAFE_IN_A_PATH: &AsciiSet =
     &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'<').add(b'>').add(b'\\').add(b'`');

@@ -5,8 +5,9 @@ use std::{
     net::TcpStream,
 };
 
-use lab::{Lab, Process, proxy::serving};
 use serde_json::{Value, json};
+
+use crate::{network::Lab, process::Process, proxy::serving};
 
 pub struct Browser {
     session: String,
@@ -51,8 +52,14 @@ impl Browser {
         self.post("execute/sync", &json!({"script": format!("return {expression}"), "args": []}))
     }
 
-    pub fn devtools(&self, command: &str, parameters: &Value) {
-        self.post("goog/cdp/execute", &json!({"cmd": command, "params": parameters}));
+    /// Returns the error, if there is one, in place of the value.
+    pub fn try_to_evaluate(&self, expression: &str) -> Value {
+        let script = json!({"script": format!("return {expression}"), "args": []});
+        call("POST", &format!("{}/execute/sync", self.session), &script)
+    }
+
+    pub fn devtools(&self, command: &str, parameters: &Value) -> Value {
+        self.post("goog/cdp/execute", &json!({"cmd": command, "params": parameters}))
     }
 
     /// Moves the mouse onto the element that a script finds, and then takes these actions.
