@@ -73,8 +73,8 @@ const MUTANTS: &[Mutant] = &[
     Mutant {
         name: "a pass with a turn is served whatever the bucket holds",
         file: "counters/budget/mod.rs",
-        piece: ".map_err(|wait| wait.min(MAX_RETRY))?",
-        replacement: ".ok()",
+        piece: "Err(if has_savings { wait.min(MAX_RETRY) } else { backoff })",
+        replacement: "Ok(())",
     },
     Mutant {
         name: "new passes may empty the bucket",

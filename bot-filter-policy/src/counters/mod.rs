@@ -15,7 +15,7 @@ use std::{
     time::Duration,
 };
 
-pub use budget::{Applicant, Denial, FIRST_TURN, tenth_of};
+pub use budget::{Applicant, Denial, FIRST_TURN, fifth_of, most_of, tenth_of};
 pub use budgets::{BudgetOf, Budgets};
 use foldhash::HashMap;
 use ipnet::IpNet;
@@ -156,11 +156,16 @@ impl Meter<'_> {
     }
 
     /// For a budget: see [`budget::Budget::admit`].
-    pub fn draw(self, rule: BudgetOf, who: Applicant, is_heavy: bool) -> Result<bool, Denial> {
+    pub fn draw(
+        self,
+        rule: BudgetOf,
+        who: Applicant,
+        count: impl FnOnce() -> bool,
+    ) -> Result<bool, Denial> {
         self.counters.budgets.update(rule, self.now.uptime, |budget| {
             let budget =
                 if self.is_preview { &mut budget.preview(self.now.uptime) } else { budget };
-            budget.admit(who, is_heavy, self.now)
+            budget.admit(who, count, self.now)
         })
     }
 

@@ -55,8 +55,9 @@ pub struct Visit<'a> {
     pub pass: Option<Pass>,
     /// Its web server can deliver the challenge's page.
     pub can_be_challenged: bool,
-    /// What it could be told not to ask again, if nothing stands in the way.
-    pub hint: Option<Hint>,
+    /// What it could be told not to ask again, if nothing stands in the way. It takes a search of the
+    /// rules, so it is worked out only for a request that passes.
+    pub hint: &'a (dyn Fn() -> Option<Hint> + Sync),
     pub counting: Counting,
 }
 
@@ -70,7 +71,7 @@ impl<'a> Visit<'a> {
             proof: None,
             pass: None,
             can_be_challenged: true,
-            hint: None,
+            hint: &|| None,
             counting: Counting::InFull,
         }
     }

@@ -142,11 +142,10 @@ impl Engine {
         if is_recorded && decision != Decision::Pass {
             effects.extend(self.second_look.start(context, request, &facts, &decision));
         }
-        let hint = visit.hint.filter(|_| {
-            decision == Decision::Pass
-                && visit.proof.is_none()
-                && !self.blocks_depend_on_http(context)
-        });
+        let may_be_hinted = decision == Decision::Pass
+            && visit.proof.is_none()
+            && !self.blocks_depend_on_http(context);
+        let hint = may_be_hinted.then(visit.hint).flatten();
         let outcome = Outcome::of(&decision, context.is_dry_run);
         let banned = address.filter(|_| decision.cause() == Some(&Cause::Banned));
         let banned_by = banned.and_then(|address| self.rule_that_banned(context, address));

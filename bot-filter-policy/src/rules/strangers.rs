@@ -10,7 +10,10 @@ use super::{
 };
 use crate::{
     address::subscriber,
-    counters::{Applicant, BudgetOf, Counted, CounterKey, Denial, FIRST_TURN, Hit, tenth_of},
+    counters::{
+        Applicant, BudgetOf, Counted, CounterKey, Denial, FIRST_TURN, Hit, fifth_of, most_of,
+        tenth_of,
+    },
     decision::{Cause, Decision, Form, RETRY_WHEN_IN_DOUBT},
     identity::verdict::Evidence,
     protection::census,
@@ -109,9 +112,8 @@ impl MatchedRequest<'_> {
     fn budget<'r>(&self, rule: &'r Rule, rate: Rate) -> Result<Option<Used<'r>>, Decision> {
         let budget = BudgetOf { id: rule.id, name: &rule.name, rate };
         let own = (rule.id, Counted::Prefix(subscriber(self.client.address)));
-        let is_heavy = !self.is_within(own, tenth_of(rate));
         let applicant = self.applicant(own, rate);
-        match self.meter.draw(budget, applicant, is_heavy) {
+        match self.meter.draw(budget, applicant, || self.is_within(own, tenth_of(rate))) {
             Ok(as_itself) => Ok(Some(Used::Budget(budget, as_itself.then_some(applicant)))),
             Err(Denial::NeedsAPass) => Err(self.ask_for_a_pass(rule, FIRST_TURN)),
             // Nobody has been made to wait in a dry run, so its waits would be guesses.
@@ -134,7 +136,7 @@ impl MatchedRequest<'_> {
     fn applicant(&self, own: CounterKey, rate: Rate) -> Applicant {
         let request = self.request;
         if !self.facts.can_be_challenged {
-            Applicant::Unreachable(self.meter.add_demand(own, rate))
+            Applicant::Unreachable(self.meter.add_demand(own, most_of(rate)))
         } else if let Some(pass) = self.facts.pass {
             Applicant::Holder(pass)
         } else if census::browser(&request.agent, self.facts.claims, 0).is_some()
@@ -142,7 +144,7 @@ impl MatchedRequest<'_> {
         {
             Applicant::Browser
         } else {
-            Applicant::Other(self.meter.add_demand(own, rate))
+            Applicant::Other(self.meter.add_demand(own, fifth_of(rate)))
         }
     }
 }

@@ -102,6 +102,6 @@
   form.hidden = true;
   status.textContent = data("working");
   // A pass that the request did not carry has come from another tab, and must not be replaced.
-  if (before && data("carried") == "false") reload();
+  if (before && data("carried") == "0") reload();
   else search(compress(initial, token, 0), 0);
 })();

@@ -1,8 +1,9 @@
 //! Whom a visitor who cannot get in should turn to.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
 use anyhow::{Result, ensure};
+use maud::{Markup, Render, html};
 use serde_with::DeserializeFromStr;
 
 pub const MAX_BYTES: usize = 120;
@@ -25,15 +26,21 @@ impl FromStr for Contact {
     }
 }
 
-impl fmt::Display for Contact {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        self.0.fmt(out)
+impl Render for Contact {
+    fn render(&self) -> Markup {
+        html! {
+            @if let Some(link) = self.link() {
+                a href=(link) dir="auto" { (self.0) }
+            } @else {
+                span dir="auto" { (self.0) }
+            }
+        }
     }
 }
 
 impl Contact {
     /// `None` if it is only text.
-    pub fn link(&self) -> Option<String> {
+    fn link(&self) -> Option<String> {
         let Self(text) = self;
         if text.contains([' ', '"', '<', '>']) {
             None

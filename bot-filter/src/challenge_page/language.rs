@@ -38,36 +38,34 @@ pub static ALL: LazyLock<Vec<Language>> = LazyLock::new(|| {
     file.expect("the tests read this file").language
 });
 
-impl Language {
-    /// The best for an `Accept-Language` header, whatever it holds.
-    pub fn choose(header: &[u8]) -> &'static Self {
-        let header = str::from_utf8(header).unwrap_or_default();
-        let (mut best, mut best_weight) = (&ALL[0], 0.0);
-        for offer in header.split(',').take(MAX_OFFERS) {
-            let (tag, weight) = offer.split_once(';').unwrap_or((offer, "q=1"));
-            let weight = weight.split_once('=').and_then(|(_, number)| number.trim().parse().ok());
-            let weight: f32 = weight.unwrap_or_default();
-            if weight > best_weight
-                && let Some(language) = Self::find(tag.trim())
-            {
-                (best, best_weight) = (language, weight);
-            }
+/// The index of the best for an `Accept-Language` header, whatever it holds.
+pub fn choose(header: &[u8]) -> usize {
+    let header = str::from_utf8(header).unwrap_or_default();
+    let (mut best, mut best_weight) = (0, 0.0);
+    for offer in header.split(',').take(MAX_OFFERS) {
+        let (tag, weight) = offer.split_once(';').unwrap_or((offer, "q=1"));
+        let weight = weight.split_once('=').and_then(|(_, number)| number.trim().parse().ok());
+        let weight: f32 = weight.unwrap_or_default();
+        if weight > best_weight
+            && let Some(language) = find(tag.trim())
+        {
+            (best, best_weight) = (language, weight);
         }
-        best
     }
+    best
+}
 
-    /// Drops subtags from the end until a language has the tag, as RFC 4647's lookup does.
-    fn find(mut tag: &str) -> Option<&'static Self> {
-        for _ in 0..MAX_SUBTAGS {
-            let is_it = |own: &String| own.eq_ignore_ascii_case(tag);
-            let found = ALL.iter().find(|each| is_it(&each.tag) || each.tags.iter().any(is_it));
-            if found.is_some() {
-                return found;
-            }
-            tag = tag.rsplit_once(['-', '_'])?.0;
+/// Drops subtags from the end until a language has the tag, as RFC 4647's lookup does.
+fn find(mut tag: &str) -> Option<usize> {
+    for _ in 0..MAX_SUBTAGS {
+        let is_it = |own: &String| own.eq_ignore_ascii_case(tag);
+        let found = ALL.iter().position(|each| is_it(&each.tag) || each.tags.iter().any(is_it));
+        if found.is_some() {
+            return found;
         }
-        None
+        tag = tag.rsplit_once(['-', '_'])?.0;
     }
+    None
 }
 
 #[cfg(test)]
@@ -89,7 +87,7 @@ mod tests {
             (b"zh-TW,zh;q=0.9", "zh-Hant"),
             (b"zh-Hant-HK", "zh-Hant"),
         ] {
-            assert_eq!(Language::choose(header).tag, tag, "{}", header.escape_ascii());
+            assert_eq!(ALL[choose(header)].tag, tag, "{}", header.escape_ascii());
         }
     }
 }

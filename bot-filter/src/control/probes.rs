@@ -59,7 +59,7 @@ impl ProbeKind {
 /// Its characters mean something in one web server's configuration or another.
 fn largest_page() -> Page {
     let page = r#"<!doctype html><p title="$uri %[src] {host} \n">This is a test. ¿Sí?"#;
-    let html = format!("{page}{}\n", ".".repeat(MAX_PAGE_BYTES - page.len() - 1));
+    let html = format!("{page}{}", ".".repeat(MAX_PAGE_BYTES - page.len() - 1));
     Page { html, language: "en" }
 }
 

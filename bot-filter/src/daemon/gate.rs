@@ -59,7 +59,7 @@ impl http::Gate for Arc<Gate> {
         if is_outdated {
             self.callers.note_outdated_snippet(now);
         }
-        let settings = &view.settings;
+        let (settings, rules) = (&view.settings, &view.settings.policy.rules);
         let mut claims = settings.catalog.claims.find(&request.agent);
         let client = Client::from_chain(&request.forwarded_for, view.all_lists());
         let is_direct = client.is_none_or(|client| client.is_direct);
@@ -70,9 +70,8 @@ impl http::Gate for Arc<Gate> {
         self.callers.note(caller, is_trusted, now);
         // Nothing is held against an address on the word of a caller that is not trusted.
         let answerable = client.filter(|_| is_trusted).map(|client| client.address);
-        let hint = Hint::of(&request, &claims, &settings.policy.rules);
-        if let Some(address) = answerable.filter(|_| hint.is_none() && !settings.follow.is_empty())
-        {
+        let known_hint = (!settings.follow.is_empty()).then(|| Hint::of(&request, &claims, rules));
+        if let (Some(address), Some(None)) = (answerable, known_hint) {
             locked(&self.asked).add(address, &request.target, now.uptime);
         }
         if let Some(answer) = self.answer_probe(&view, &request, client, caller) {
@@ -86,7 +85,7 @@ impl http::Gate for Arc<Gate> {
         }
         let counting = if is_trusted { Counting::InFull } else { Counting::Apart };
         let find_pass = || cookie::find(&self.passes.keys(), &request, now.wall);
-        let pass = settings.policy.rules.have_challenges().then(find_pass).flatten();
+        let pass = rules.have_challenges().then(find_pass).flatten();
         let visit = Visit {
             request: &request,
             client,
@@ -94,7 +93,7 @@ impl http::Gate for Arc<Gate> {
             proof,
             pass,
             can_be_challenged: !is_outdated,
-            hint,
+            hint: &|| known_hint.unwrap_or_else(|| Hint::of(&request, &claims, rules)),
             counting,
         };
         let answer = self.answer(&view, &visit, DNS_TIMEOUT, now).await;

@@ -31,6 +31,8 @@ use bot_filter_formats::text::excerpt;
 const LOG_RATE: Rate = Rate::new(20, 1);
 /// A surge can last for weeks, and its lines must not fill the disk or crowd out a refusal's.
 const CHALLENGE_LOG_RATE: Rate = Rate::new(20, 20);
+/// Past this, a challenge's record would be gone within a minute or two, and take others with it.
+const CHALLENGE_RECORD_RATE: Rate = Rate::new(2000, 10);
 const WARNING_RATE: Rate = Rate::new(1, 600);
 const WARN_FOR: SignedDuration = SignedDuration::from_hours(1);
 const REMEMBERED_CLIENTS: usize = 16_384;
@@ -53,8 +55,26 @@ pub struct Record {
 struct LogBudget {
     lines: Bucket,
     challenge_lines: Bucket,
+    challenge_records: Bucket,
+    has_lost_records: bool,
     /// The requests that were left out since the last line.
     unlogged: u64,
+}
+
+impl LogBudget {
+    /// If a line may be logged now, returns how many were left out before it.
+    fn take_line(&mut self, is_a_challenge: bool, now: Now) -> Option<u64> {
+        let taken = if is_a_challenge {
+            self.challenge_lines.take(CHALLENGE_LOG_RATE, now.uptime)
+        } else {
+            self.lines.take(LOG_RATE, now.uptime)
+        };
+        if taken.is_err() {
+            self.unlogged += 1;
+            return None;
+        }
+        Some(std::mem::take(&mut self.unlogged))
+    }
 }
 
 /// A fault of the set-up that hides who the client is.
@@ -122,8 +142,18 @@ impl Journal {
         if let Cause::Rule { name, .. } = cause {
             self.rules.count(name, outcome.into());
         }
-        self.remember(visit, answer, now);
-        let Some(unlogged) = self.take_log_line(&answer.decision, now) else { return };
+        let is_a_challenge =
+            matches!(answer.decision, Decision::Challenge { .. } | Decision::Wait { .. });
+        let mut log = locked(&self.log);
+        let unlogged = log.take_line(is_a_challenge, now);
+        let has_room = !is_a_challenge
+            || log.challenge_records.take(CHALLENGE_RECORD_RATE, now.uptime).is_ok();
+        log.has_lost_records |= !has_room;
+        drop(log);
+        if has_room {
+            self.remember(visit, answer, now);
+        }
+        let Some(unlogged) = unlogged else { return };
         info!(
             action = %outcome,
             address = visit.client.map(|client| tracing::field::display(client.address)),
@@ -181,22 +211,6 @@ impl Journal {
         }
     }
 
-    /// If a line may be logged now, returns how many were left out before it.
-    fn take_log_line(&self, decision: &Decision, now: Now) -> Option<u64> {
-        let mut log = locked(&self.log);
-        let taken = match decision {
-            Decision::Challenge { .. } | Decision::Wait { .. } => {
-                log.challenge_lines.take(CHALLENGE_LOG_RATE, now.uptime)
-            }
-            _ => log.lines.take(LOG_RATE, now.uptime),
-        };
-        if taken.is_err() {
-            log.unlogged += 1;
-            return None;
-        }
-        Some(std::mem::take(&mut log.unlogged))
-    }
-
     pub fn record(&self, address: IpAddr) -> Option<Arc<Record>> {
         self.records.get(&address)
     }
@@ -208,7 +222,7 @@ impl Journal {
 
     /// Whether there were so many clients that some records may have been forgotten.
     pub fn is_full(&self) -> bool {
-        self.records.len() >= REMEMBERED_CLIENTS * 9 / 10
+        self.records.len() >= REMEMBERED_CLIENTS * 9 / 10 || locked(&self.log).has_lost_records
     }
 
     pub fn counts(&self) -> Vec<RequestCount> {

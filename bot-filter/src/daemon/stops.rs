@@ -39,7 +39,7 @@ impl Stops<'_> {
     /// Returns `None` if the request passes.
     pub fn stop_for(&self, answer: &Answer) -> Option<Stop> {
         let plain = |kind, cause| Stop {
-            reason: reason(cause, &kind, &answer.judgement),
+            reason: reason(cause, &kind, &answer.judgement).into(),
             kind,
             page: None,
         };

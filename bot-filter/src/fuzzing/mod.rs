@@ -143,7 +143,7 @@ pub fn pass(bytes: &[u8]) {
     let target = String::from_utf8_lossy(bytes);
     let shown = Request { target: target.clone(), accept_language: bytes.into(), ..<_>::default() };
     assert!(button::press(&KEYS, &shown, true, now).is_none());
-    assert!(challenge_page::wait(&shown, <_>::default(), None).html.len() <= MAX_PAGE_BYTES);
+    assert!(challenge_page::wait(&shown, <_>::default(), None).html.len() < MAX_PAGE_BYTES);
     let pressed = Request { target: button::action(&KEYS, &good, &target).into(), ..shown };
     let location = button::press(&KEYS, &pressed, true, now).unwrap().location;
     let site = url::Url::parse("https://site.test/a/b").unwrap();

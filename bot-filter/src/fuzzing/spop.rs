@@ -35,7 +35,7 @@ struct NamesTheLastHop;
 impl Gate for NamesTheLastHop {
     fn check(&self, request: Request, _: Asker) -> impl Future<Output = Answer> + Send {
         let last_hop = request.forwarded_for.rsplit(", ").next().unwrap_or_default();
-        let reason = format!("from {last_hop:.40}.");
+        let reason = format!("from {last_hop:.40}.").into();
         let stop = Some(Stop { kind: StopKind::Refused, reason, page: None });
         std::future::ready(Answer { verdict: Verdict::None, crawler: None, stop, hint: None })
     }

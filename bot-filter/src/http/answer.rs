@@ -1,6 +1,6 @@
 //! What a web server is told about a request. HTTP and SPOP carry the same headers and body.
 
-use std::{sync::Arc, time::Duration};
+use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use hyper::StatusCode;
 
@@ -42,14 +42,14 @@ pub struct Answer {
 /// The response that the client gets in place of the site's.
 pub struct Stop {
     pub kind: StopKind,
-    /// For the client to read. It holds nothing that the client or its DNS wrote.
-    pub reason: String,
+    /// One line for the client to read. It holds nothing that the client or its DNS wrote.
+    pub reason: Cow<'static, str>,
     /// To show in place of the reason.
     pub page: Option<Page>,
 }
 
 pub struct Page {
-    /// Of at most [`MAX_PAGE_BYTES`].
+    /// One line, which with a line break after it has at most [`MAX_PAGE_BYTES`].
     pub html: String,
     pub language: &'static str,
 }
@@ -80,24 +80,25 @@ impl Stop {
     }
 
     /// Each is one of [`STOP_HEADERS`].
-    pub fn headers(&self) -> Vec<(&'static str, String)> {
+    pub fn headers(&self) -> Vec<(&'static str, Cow<'static, str>)> {
         let media_type =
             if self.page.is_some() { "text/html; charset=utf-8" } else { "text/plain" };
-        let mut headers = vec![
+        let mut headers = Vec::with_capacity(STOP_HEADERS.len());
+        headers.extend([
             ("X-Bot-Reason", self.reason.clone()),
             ("Content-Type", media_type.into()),
             ("Cache-Control", "no-store".into()),
-        ];
+        ]);
         match &self.kind {
             StopKind::Refused => {}
             StopKind::Limited { retry_after } => headers.push(retry_header(*retry_after)),
             StopKind::Held { retry_after, challenge } => {
                 headers.extend([retry_header(*retry_after), ("X-Robots-Tag", "noindex".into())]);
-                headers.extend(challenge.clone().map(|value| ("X-Bot-Challenge", value)));
+                headers.extend(challenge.clone().map(|value| ("X-Bot-Challenge", value.into())));
             }
             StopKind::Redirected { location, cookie } => {
-                headers.push(("Location", location.clone()));
-                headers.extend(cookie.clone().map(|value| ("Set-Cookie", value)));
+                headers.push(("Location", location.clone().into()));
+                headers.extend(cookie.clone().map(|value| ("Set-Cookie", value.into())));
             }
         }
         headers.extend(self.page.as_ref().map(|page| ("Content-Language", page.language.into())));
@@ -106,14 +107,14 @@ impl Stop {
 
     /// The body without its final line break. It is one line, because HAProxy escapes a line break
     /// in a variable, and nginx without Lua gets the body in a header.
-    pub fn line(&self) -> String {
-        self.page.as_ref().map_or(&self.reason, |page| &page.html).trim_end().replace('\n', " ")
+    pub fn into_line(self) -> String {
+        self.page.map_or_else(|| self.reason.into(), |page| page.html)
     }
 }
 
-fn retry_header(wait: Duration) -> (&'static str, String) {
+fn retry_header(wait: Duration) -> (&'static str, Cow<'static, str>) {
     let seconds = wait.as_secs() + u64::from(wait.subsec_nanos() > 0);
-    ("Retry-After", seconds.max(1).to_string())
+    ("Retry-After", seconds.max(1).to_string().into())
 }
 
 /// Who asks, and through what.

@@ -1,13 +1,15 @@
 //! `/check`, which nginx, Apache, Caddy and Traefik ask over HTTP.
 
+use std::{borrow::Cow, sync::LazyLock};
+
 use hyper::{
     Response, StatusCode,
-    body::Incoming,
-    header::{HeaderName, HeaderValue},
+    body::{Bytes, Incoming},
+    header::{HeaderMap, HeaderName, HeaderValue},
 };
 
 use super::{
-    answer::{Answer, Asker, Gate, Stop},
+    answer::{Answer, Asker, Gate, STOP_HEADERS, Stop, VERDICT_HEADERS},
     server::plain,
 };
 use crate::policy::request::{callers::Caller, forwarded};
@@ -22,6 +24,8 @@ static NAME: HeaderName = HeaderName::from_static("x-bot-name");
 static CATEGORY: HeaderName = HeaderName::from_static("x-bot-category");
 static HINT: HeaderName = HeaderName::from_static("x-bot-hint");
 static PAGE: HeaderName = HeaderName::from_static("x-bot-page");
+static STOP_NAMES: LazyLock<[HeaderName; STOP_HEADERS.len()]> =
+    LazyLock::new(|| STOP_HEADERS.map(|name| name.parse().expect("the names are constants")));
 
 pub async fn respond(
     question: hyper::Request<Incoming>,
@@ -39,36 +43,48 @@ pub async fn respond(
     }
     let asker = Asker { caller, is_outdated: path.starts_with(OUTDATED) };
     let lines = || question.headers().iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
-    let answer = gate.check(forwarded::read(lines), asker).await;
-    let mut response = render(&answer);
-    if let Some(stop) = answer.stop.filter(|_| path == PAGE_IN_A_HEADER) {
-        response.headers_mut().insert(&PAGE, header_value(&stop.line()));
+    render(gate.check(forwarded::read(lines), asker).await, path == PAGE_IN_A_HEADER)
+}
+
+fn header_value(text: Cow<'static, str>) -> HeaderValue {
+    let value = match text {
+        Cow::Borrowed(text) => HeaderValue::from_maybe_shared(Bytes::from(text)),
+        Cow::Owned(text) => HeaderValue::try_from(text),
+    };
+    value.unwrap_or(HeaderValue::from_static(""))
+}
+
+fn render(
+    Answer { verdict, crawler, stop, hint }: Answer,
+    has_page_header: bool,
+) -> Response<String> {
+    let mut response =
+        stop.map_or_else(|| plain(StatusCode::OK, ""), |stop| stopped(stop, has_page_header));
+    let headers = response.headers_mut();
+    let (name, category) = match crawler {
+        Some(crawler) => (crawler.id.clone().into(), crawler.category.into()),
+        None => ("".into(), ""),
+    };
+    headers.insert(&VERDICT, HeaderValue::from_static(verdict.into()));
+    headers.insert(&NAME, header_value(name));
+    headers.insert(&CATEGORY, HeaderValue::from_static(category));
+    if let Some(hint) = hint {
+        headers.insert(&HINT, HeaderValue::from_static(hint.into()));
     }
     response
 }
 
-fn header_value(text: &str) -> HeaderValue {
-    HeaderValue::from_bytes(text.as_bytes()).unwrap_or(HeaderValue::from_static(""))
-}
-
-fn render(Answer { verdict, crawler, stop, hint }: &Answer) -> Response<String> {
-    let mut response = match stop {
-        Some(stop) => plain(stop.status(), stop.line() + "\n"),
-        None => plain(StatusCode::OK, ""),
-    };
-    let headers = response.headers_mut();
-    headers.insert(&VERDICT, HeaderValue::from_static(verdict.into()));
-    headers.insert(&NAME, header_value(crawler.as_ref().map_or("", |crawler| &crawler.id)));
-    headers.insert(
-        &CATEGORY,
-        HeaderValue::from_static(crawler.as_ref().map_or("", |crawler| crawler.category.into())),
-    );
-    if let Some(hint) = hint {
-        headers.insert(&HINT, HeaderValue::from_static(hint.into()));
+fn stopped(stop: Stop, has_page_header: bool) -> Response<String> {
+    let mut headers = HeaderMap::with_capacity(STOP_HEADERS.len() + VERDICT_HEADERS.len());
+    for (name, value) in stop.headers() {
+        let index = STOP_HEADERS.iter().position(|known| *known == name);
+        headers.insert(&STOP_NAMES[index.expect("the table has them all")], header_value(value));
     }
-    for (name, value) in stop.iter().flat_map(Stop::headers) {
-        let name = HeaderName::try_from(name).expect("the names are constants");
-        headers.insert(name, header_value(&value));
+    let (status, line) = (stop.status(), stop.into_line());
+    if has_page_header {
+        headers.insert(&PAGE, header_value(line.clone().into()));
     }
+    let mut response = plain(status, line + "\n");
+    *response.headers_mut() = headers;
     response
 }

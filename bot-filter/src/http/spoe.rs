@@ -87,7 +87,7 @@ fn greet(payload: FramePayload) -> Result<AgentHello> {
 
 async fn answer(ack: Ack, lines: Vec<Line>, asker: Asker, gate: &impl Gate) -> Ack {
     let request = forwarded::read(|| lines.iter().map(|(name, value)| (&**name, &**value)));
-    render(ack, &gate.check(request, asker).await)
+    render(ack, gate.check(request, asker).await)
 }
 
 /// The header lines that another web server would have sent for the same request.
@@ -162,7 +162,7 @@ pub fn spoe_variable(header: &str) -> String {
     name.to_ascii_lowercase().replace('-', "_")
 }
 
-fn render(ack: Ack, Answer { verdict, crawler, stop, .. }: &Answer) -> Ack {
+fn render(ack: Ack, Answer { verdict, crawler, stop, .. }: Answer) -> Ack {
     let mut variables = vec![("verdict".to_owned(), verdict.to_string())];
     if let Some(crawler) = crawler {
         variables.push(("name".into(), crawler.id.clone()));
@@ -170,9 +170,9 @@ fn render(ack: Ack, Answer { verdict, crawler, stop, .. }: &Answer) -> Ack {
     }
     if let Some(stop) = stop {
         variables.push(("status".into(), stop.status().as_str().into()));
-        variables.push(("body".into(), stop.line()));
         let headers = stop.headers().into_iter();
-        variables.extend(headers.map(|(name, value)| (spoe_variable(name), value)));
+        variables.extend(headers.map(|(name, value)| (spoe_variable(name), value.into())));
+        variables.push(("body".into(), stop.into_line()));
     }
     variables
         .into_iter()

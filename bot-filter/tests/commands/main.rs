@@ -14,4 +14,5 @@ mod robots;
 mod scan;
 mod signatures;
 mod spared;
+mod swarm;
 mod user_agents;

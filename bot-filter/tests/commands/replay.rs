@@ -27,10 +27,13 @@ fn a_replay_shows_the_harm_first_and_changes_nothing() {
     assert!(sandbox.json(&format!("{SCAN} log")).get("replay").is_none());
 
     let replay = &sandbox.json(&format!("{SCAN} log --replay"))["replay"];
-    assert_eq!(replay["outcomes"], json!({"pass": 11, "refuse": 3, "limit": 1, "drop": 2}));
+    assert_eq!(
+        replay["outcomes"],
+        json!({"pass": 11, "refuse": 3, "limit": 1, "drop": 2, "challenge": 0, "wait": 0})
+    );
     assert_eq!(
         replay["rules"],
-        json!([{"rule": "too-fast", "refuse": 3, "limit": 0, "drop": 2, "bans": 3, "bytes": 500, "people": 1}])
+        json!([{"rule": "too-fast", "refuse": 3, "limit": 0, "drop": 2, "challenge": 0, "wait": 0, "bans": 3, "bytes": 500, "people": 1}])
     );
     assert_eq!(
         replay["bans"][1],
@@ -38,7 +41,7 @@ fn a_replay_shows_the_harm_first_and_changes_nothing() {
     );
     assert_eq!(
         replay["crawlers"],
-        json!([{"crawler": "googlebot", "refuse": 0, "limit": 1, "drop": 0}])
+        json!([{"crawler": "googlebot", "refuse": 0, "limit": 1, "drop": 0, "challenge": 0, "wait": 0}])
     );
     assert_eq!(
         [&replay["bytes_saved"], &replay["people"][0]["address"]],
@@ -106,7 +109,8 @@ fn a_policy_flag_implies_a_replay() {
     let report = |options| sandbox.json(&format!("{SCAN} log --networks networks.tsv {options}"));
     assert_eq!(report("--block provider:all")["replay"]["outcomes"]["drop"], 40);
     assert_eq!(report("--ban-impostors --ban-after 1")["replay"]["bans"][0]["rule"], "impostor");
-    let forge = report("--recipe git-forge");
+    sandbox.configure("[[rule]]\nname = 'r'\nfrom = 'provider:all'\npath = '/*/blame/'\naction = 'limit 30/m'\nper = 'network'");
+    let forge = report("--recipe probes");
     assert_eq!(forge["replay"]["rules"][0]["limit"], 10, "one network shares the limit");
     assert!(forge["warnings"][0].as_str().unwrap().contains("skipped 1 of"), "{forge}");
 }
@@ -142,6 +146,17 @@ fn config_check_names_the_line_of_a_bad_rule() {
         ("name = 'b'\naction = 'refuse'\nagent = 'curl|wget'", 10, "plain text"),
         ("name = 'b'\naction = 'refuse'\nhost = '.example.com'", 10, "*.example.com"),
         ("name = 'b'\naction = 'ban 1h'\nafter = 5", 10, "30/m"),
+        ("name = 'b'\naction = 'budget 300'", 9, "30/m"),
+        ("name = 'b'\naction = 'budget 9/m'\nper = 'address'", 7, "one for all clients"),
+        ("name = 'b'\naction = 'budget 9/m'\nafter = '1/m'", 7, "rate in `action`"),
+        ("name = 'b'\naction = 'challenge'\nper = 'subnet'", 7, "without `after`"),
+        (
+            "name = 'b'\naction = 'challenge'\nafter = '5/m'\ndistinct = 'path'",
+            7,
+            "only with a ban",
+        ),
+        ("name = 'b'\naction = 'challenge'\nexcept-query = '/a'", 7, "needs a `?`"),
+        ("name = 'b'\naction = 'allow'\nforms = '/a'", 7, "do not go with an allow"),
     ] {
         sandbox.configure(&format!("{TOO_FAST}\n[[rule]]\n{keys}"));
         let outcome = sandbox.cli("config check");
@@ -157,6 +172,8 @@ fn config_check_warns_of_rules_that_do_nothing_or_harm() {
         ("action = 'allow'\npath = '/a'", "--listen 127.0.0.1:1", "move it up"),
         ("action = 'refuse'\nfrom = '10.1.0.0/16'", "--listen 127.0.0.1:1", "never apply to local"),
         ("action = 'limit 1/s'", "--follow a.log", "add --listen"),
+        ("action = 'challenge'", "--follow a.log", "a followed log cannot"),
+        ("action = 'budget 300/m'", "--listen 127.0.0.1:1", "images and styles"),
         ("action = 'ban 1h'\nstatus = 404", "--listen 127.0.0.1:1", "add --follow"),
         ("action = 'refuse'", "--listen 127.0.0.1:1", "every person"),
         ("action = 'ban 1h'\nafter = '20/m'", "--listen 127.0.0.1:1", "can ban a person"),
@@ -203,7 +220,7 @@ mod corpus {
         let table = lab::corpus("networks/ip2asn-combined.tsv.gz");
         let google = lab::corpus("lists/google-common-crawlers.json");
         let recipes = format!(
-            "--recipe git-forge,trap,probes,rate-cap --list google-common={}",
+            "--recipe git-forge,mediawiki,search,trap,probes,rate-cap --list google-common={}",
             google.display()
         );
         let report = sandbox.json(&format!(

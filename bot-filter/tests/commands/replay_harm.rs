@@ -118,7 +118,7 @@ fn a_replay_credits_only_what_the_set_up_can_do() {
         ("--listen 127.0.0.1:1", [3, 2, 0], "add --follow"),
     ] {
         let report = sandbox.json(&format!("{SCAN} log --replay {set_up}"));
-        let expected = json!({"pass": pass, "refuse": refuse, "limit": 0, "drop": drop});
+        let expected = json!({"pass": pass, "refuse": refuse, "limit": 0, "drop": drop, "challenge": 0, "wait": 0});
         assert_eq!(report["replay"]["outcomes"], expected, "{set_up}");
         let warnings = report["warnings"].as_array().unwrap();
         assert_eq!(warnings.len(), usize::from(!warning.is_empty()), "{warnings:?}");

@@ -52,7 +52,8 @@ fn visits<'s>(
 ) -> ScopedJoinHandle<'s, Vec<Wait>> {
     scope.spawn(move || {
         let start = |number| {
-            sleep_until(first + step * number);
+            // With no jitter, a limit would always fall between the same two clients.
+            sleep_until(first + step * number + step.min(seconds(1)).mul_f64(fastrand::f64()));
             scope.spawn(move || visit(number))
         };
         let started: Vec<_> = (0..count).map(start).collect();
@@ -140,6 +141,7 @@ fn browse(browser: &Browser, start: Instant, target: &str) -> (Vec<Wait>, bool) 
     let visit = |number: u32| {
         sleep_until(start + seconds(4) + seconds(30) * number);
         browser.devtools("Storage.clearCookies", &json!({}));
+        browser.devtools("Network.clearBrowserCache", &json!({}));
         browser.post("url", &json!({"url": "about:blank"}));
         let began = Instant::now();
         browser.post("url", &json!({"url": format!("http://10.99.0.1{target}")}));

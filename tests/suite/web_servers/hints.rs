@@ -48,7 +48,7 @@ fn a_hint_covers_only_requests_that_nothing_could_stop() {
     lab.cli("reload").success();
     assert_eq!([hint(BROWSER, "/open", &[]), hint("Wget/1", "/", &[])], ["none", "target"]);
 
-    lab.configure("recipe = ['git-forge', 'trap', 'probes']");
+    lab.configure("recipe = ['git-forge', 'mediawiki', 'search', 'trap', 'probes']");
     lab.cli("reload").success();
     assert_eq!(hint(BROWSER, "/open", &[]), "target", "these recipes leave other paths free");
 }

@@ -34,11 +34,15 @@ const QUEUE: f64 = 0.5;
 const HALFWAY: f64 = 20.0;
 /// A page costs the button's pass this many turns, and it ages this many times as slowly.
 const BUTTON_COST: f64 = 2.0;
+/// A pass that finds too little in the bucket loses this many turns, though never its last. So one
+/// that many clients share, and that asks without pause, soon has no savings to go first with.
+const COST_OF_A_WAIT: f64 = 3.0;
 /// A new pass has its first turn after this time, at the earliest.
 pub const FIRST_TURN: Duration = Duration::from_secs(1);
 const MAX_RETRY: Duration = Duration::from_secs(20);
 
-/// Who asks for a part of the budget. Each `f64` is what its address has lately asked for.
+/// Who asks for a part of the budget. Each `f64` is what its address has asked for in about one period
+/// of the rate that it shares.
 #[derive(Clone, Copy)]
 pub enum Applicant {
     Holder(Pass),
@@ -46,7 +50,7 @@ pub enum Applicant {
     Browser,
     /// It has no pass, and would not know what to do with a challenge.
     Other(f64),
-    /// Its web server cannot deliver the page, so all who come that way share the whole rate.
+    /// Its web server cannot deliver the page, so all who come that way share most of the rate.
     Unreachable(f64),
 }
 
@@ -75,15 +79,26 @@ pub struct Budget {
     last_asked: Duration,
 }
 
-/// The most that one address counts for.
-pub fn tenth_of(rate: Rate) -> Rate {
-    Rate { count: NonZeroU32::new(rate.count.get() / 10).unwrap_or(NonZeroU32::MIN), ..rate }
+fn part_of(rate: Rate, divisor: u32) -> NonZeroU32 {
+    NonZeroU32::new(rate.count.get() / divisor).unwrap_or(NonZeroU32::MIN)
 }
 
-/// A fifth of the rate, with a burst of half a period's worth, as the whole budget has.
+/// The most that one address counts for.
+pub fn tenth_of(rate: Rate) -> Rate {
+    Rate { count: part_of(rate, 10), ..rate }
+}
+
+/// The rate of the others, with a burst of half a period's worth, as the whole budget has.
 pub fn fifth_of(rate: Rate) -> Rate {
-    let count = tenth_of(rate).count;
-    Rate { count, period: rate.interval() * 5 * count.get() }
+    let count = part_of(rate, 10);
+    Rate { count, period: rate.interval() * count.get() * 5 }
+}
+
+/// The rate of the unreachable: four fifths, with half of the ceiling's burst. So their limit, which
+/// is fair, turns requests away before the ceiling does.
+pub fn most_of(rate: Rate) -> Rate {
+    let count = part_of(rate, 4);
+    Rate { count, period: rate.interval() * count.get() * 5 / 4 }
 }
 
 fn cost(pass: Pass) -> f64 {
@@ -116,29 +131,32 @@ impl Budget {
         uptime > self.last_asked + 2 * self.rate.period + Duration::from_secs_f64(MAX_SAVED)
     }
 
-    /// `is_heavy` says that the address is past its tenth. Such a request is no part of the demand,
-    /// and is treated as in a surge.
+    /// `count` counts the request for its address, and returns whether that is within its tenth. A
+    /// request past it is no part of the demand, and is treated as in a surge.
     ///
     /// Returns whether it was served as that applicant, and not as just anyone.
     pub fn admit(
         &mut self,
         applicant: Applicant,
-        is_heavy: bool,
+        count: impl FnOnce() -> bool,
         now: Now,
     ) -> Result<bool, Denial> {
         let uptime = now.uptime;
         self.last_asked = uptime;
         self.turns.clock.advance(self.speed(uptime), uptime);
-        if !is_heavy && !self.is_over(uptime) {
+        if self.is_over(uptime) {
+            if !self.has_just_been_extended(uptime)
+                && !self.follows_its_challenge(applicant, now)
+                && count()
+                && self.gauges.demand.take(0.0, uptime).is_err()
+            {
+                self.gauges.over_until = uptime + self.rate.period;
+            }
+        } else if count() {
             if self.gauges.served.take(0.0, uptime).is_ok() {
                 return Ok(false);
             }
             self.begin_surge(uptime);
-        } else if !is_heavy
-            && !self.follows_its_challenge(applicant, now)
-            && self.gauges.demand.take(0.0, uptime).is_err()
-        {
-            self.gauges.over_until = uptime + self.rate.period;
         }
         match applicant {
             Applicant::Holder(pass) => self.take_a_turn(pass, now).map_err(Denial::Wait)?,
@@ -172,6 +190,13 @@ impl Budget {
         gauges.over_until = uptime + self.rate.period;
         // Their burst has been spent with everyone's, or it would now keep newcomers out.
         gauges.others.bucket.leave_one(fifth_of(self.rate), uptime);
+        gauges.unreachable.bucket.leave_one(most_of(self.rate), uptime);
+    }
+
+    /// More demand would then tell nothing new. Leaving it uncounted keeps a large swarm from pushing
+    /// everyone else out of the table of counts.
+    fn has_just_been_extended(&self, uptime: Duration) -> bool {
+        self.gauges.over_until + self.rate.period / 100 > uptime + self.rate.period
     }
 
     /// A newcomer asks for its first page two or three times. If each were demand, people alone could
@@ -196,27 +221,30 @@ impl Budget {
             return Err(Duration::try_from_secs_f64(seconds).unwrap_or(backoff).min(backoff));
         }
         let age = pass.age(now.wall).as_secs_f64() / cost;
-        if saved < TURNS_FOR_THE_RESERVE * cost {
-            let place = RESERVE + QUEUE / (1.0 + age / HALFWAY);
-            self.gauges.served.take(place, now.uptime).map_err(|_| backoff)?;
-        } else {
+        let has_savings = saved >= TURNS_FOR_THE_RESERVE * cost;
+        let share_to_leave = if !has_savings {
+            RESERVE + QUEUE / (1.0 + age / HALFWAY)
+        } else if self.is_over(now.uptime) {
             let seniority = age.ln_1p() / PassKind::Solved.lifetime().as_secs_f64().ln_1p();
+            RESERVE * (1.0 - seniority).max(0.0)
+        } else {
             // Outside a surge, the reserve is for the addresses that ask for little.
-            let is_open = self.is_over(now.uptime);
-            let place = if is_open { RESERVE * (1.0 - seniority).max(0.0) } else { RESERVE };
-            self.gauges.served.take(place, now.uptime).map_err(|wait| wait.min(MAX_RETRY))?;
+            RESERVE
+        };
+        let Err(wait) = self.gauges.served.take(share_to_leave, now.uptime) else {
+            self.turns.leave(pass, saved - cost);
+            return Ok(());
+        };
+        // A newcomer has nothing to lose, and must not take room in the table by waiting.
+        if has_savings || self.turns.has_spent_any(pass) {
+            self.turns.leave(pass, (saved - COST_OF_A_WAIT).max(cost));
         }
-        self.turns.leave(pass, saved - cost);
-        Ok(())
+        Err(if has_savings { wait.min(MAX_RETRY) } else { backoff })
     }
 
     fn limit_of(&mut self, applicant: Applicant) -> (&mut SharedLimit, Rate) {
         match applicant {
-            Applicant::Unreachable(_) => {
-                // Its burst is no larger than the ceiling's, so that it is the one to choose.
-                let Rate { count, period } = fifth_of(self.rate);
-                (&mut self.gauges.unreachable, Rate { count, period: period / 5 })
-            }
+            Applicant::Unreachable(_) => (&mut self.gauges.unreachable, most_of(self.rate)),
             _ => (&mut self.gauges.others, fifth_of(self.rate)),
         }
     }

@@ -1,4 +1,4 @@
-//! The turns that each pass has saved. Only a pass that has been served takes any room.
+//! The turns that each pass has saved. Only a pass that has lost some takes any room.
 //!
 //! The invariant: a turn that has been spent is never there again, however full the table is.
 
@@ -56,7 +56,7 @@ impl Turns {
         (self.clock.reading() - since).min(MAX_SAVED)
     }
 
-    /// The pass has just been served, and has this many turns left.
+    /// The pass now has this many turns left.
     pub fn leave(&mut self, pass: Pass, turns: f64) {
         self.spent_until.insert(key(pass), self.clock.reading() - turns);
         self.forget_the_recovered();

@@ -16,6 +16,8 @@ use crate::request::{Request, forwarded};
 pub const PATH: &str = "/.bot-filter/pass";
 /// The page holds the path, and has to fit every web server's buffer.
 pub const MAX_RETURN_BYTES: usize = 900;
+const SIGNATURE: &str = "&signature=";
+const USUAL_ACTION_BYTES: usize = 384;
 /// What a browser would drop, or read as a slash, a fragment or markup.
 const UNSAFE_IN_A_PATH: &AsciiSet =
     &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'<').add(b'>').add(b'\\').add(b'`');
@@ -24,24 +26,26 @@ const UNSAFE_IN_A_PATH: &AsciiSet =
 pub fn return_path(target: &str) -> String {
     let on_this_site = |target: &str| {
         let rest = target.strip_prefix('/')?.trim_start_matches('/');
-        let path = format!("/{}", utf8_percent_encode(rest, UNSAFE_IN_A_PATH));
+        let mut path = String::with_capacity(target.len());
+        path.push('/');
+        path.extend(utf8_percent_encode(rest, UNSAFE_IN_A_PATH));
         let as_html = path.len() + path.matches('&').count() * "amp;".len();
         (as_html <= MAX_RETURN_BYTES).then_some(path)
     };
     let without_query = || on_this_site(target.split('?').next()?);
-    on_this_site(target).or_else(without_query).unwrap_or("/".into())
+    on_this_site(target).or_else(without_query).unwrap_or_else(|| "/".into())
 }
 
-/// No token's message starts with a letter, so neither kind of signature can stand for the other.
-fn message(token: &str, encoded_path: &str) -> String {
-    ["return ", token, encoded_path].concat()
-}
-
-/// Where the button of the page with this token posts to.
+/// Where the button of the page with this token posts to. All that comes before the signature is
+/// signed. No token's message starts with a slash, so neither signature can stand for the other.
 pub fn action(keys: &PassKeys, token: &str, target: &str) -> String {
-    let path = URL_SAFE_NO_PAD.encode(return_path(target));
-    let signature = hmac::sign(&keys.signing().hmac, message(token, &path).as_bytes());
-    format!("{PATH}?token={token}&to={path}&signature={}", URL_SAFE_NO_PAD.encode(signature))
+    let mut action = String::with_capacity(USUAL_ACTION_BYTES);
+    action.extend([PATH, "?token=", token, "&to="]);
+    URL_SAFE_NO_PAD.encode_string(return_path(target), &mut action);
+    let signature = hmac::sign(&keys.signing().hmac, action.as_bytes());
+    action += SIGNATURE;
+    URL_SAFE_NO_PAD.encode_string(signature, &mut action);
+    action
 }
 
 /// Only a POST counts, since scrapers follow links, redirects and refreshes.
@@ -64,15 +68,11 @@ pub fn press(
     is_direct: bool,
     now: Timestamp,
 ) -> Option<Redirect> {
-    let (_, query) = request.target.split_once('?')?;
-    let field = |name| query.split('&').find_map(|field: &str| field.strip_prefix(name));
-    let (token, path) = (field("token=")?, field("to=")?);
+    let (signed, signature) = request.target.split_once(SIGNATURE)?;
+    let signature = URL_SAFE_NO_PAD.decode(signature).ok()?;
+    let (token, path) = signed.split_once("?token=")?.1.split_once("&to=")?;
     let shown = Unverified::read(token.as_bytes())?.verify(keys, request)?;
-    let signature = URL_SAFE_NO_PAD.decode(field("signature=")?).ok()?;
-    let message = message(token, path);
-    keys.all()
-        .iter()
-        .find(|key| hmac::verify(&key.hmac, message.as_bytes(), &signature).is_ok())?;
+    keys.all().iter().find(|key| hmac::verify(&key.hmac, signed.as_bytes(), &signature).is_ok())?;
     let location = return_path(str::from_utf8(&URL_SAFE_NO_PAD.decode(path).ok()?).ok()?);
 
     // A good pass is never replaced. A page that was left open too long leads to a new one.

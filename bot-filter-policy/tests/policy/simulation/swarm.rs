@@ -15,6 +15,8 @@ use fastrand::Rng;
 use crate::fixtures::{BROWSER, START, Site, Visit, visit};
 
 const SECOND: Duration = Duration::from_secs(1);
+/// Of the passes that a swarm brings with it.
+const SWARMS_AGE: Duration = Duration::from_mins(10);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Tactic {
@@ -72,6 +74,8 @@ struct Run {
     seed: u64,
     rate: Rate,
     rng: Rng,
+    /// Of the returning visitor's pass.
+    visitors_age: Duration,
     site: Site,
     errands: Vec<Errand>,
     /// The time of each errand's next try.
@@ -89,6 +93,7 @@ impl Run {
             seed,
             rate: budget.parse().unwrap(),
             rng: Rng::with_seed(seed),
+            visitors_age: Duration::from_mins(1),
             site: Site::with_rules(&[&format!("name='r', action='budget {budget}'")]),
             errands: Vec::new(),
             due: BinaryHeap::new(),
@@ -100,7 +105,7 @@ impl Run {
         let (address, pass) = match who {
             Who::Googlebot => ("192.0.2.5".into(), None),
             Who::Allowed => ("198.51.100.7".into(), None),
-            Who::Returning => ("203.0.113.7".into(), Some(old_pass(0, Duration::from_hours(24)))),
+            Who::Returning => ("203.0.113.7".into(), Some(old_pass(0, self.visitors_age))),
             Who::Newcomer | Who::Bot(_) => {
                 let stored = match who {
                     Who::Bot(Tactic::SharesPasses) => Some(self.rng.u64(1..=20)),
@@ -108,7 +113,7 @@ impl Run {
                     _ => None,
                 };
                 let address = Ipv4Addr::from(0x2000_0000 + self.rng.u32(..1 << 20));
-                (address.to_string(), stored.map(|id| old_pass(id, Duration::from_mins(10))))
+                (address.to_string(), stored.map(|id| old_pass(id, SWARMS_AGE)))
             }
         };
         self.due.push(Reverse((began, self.errands.len())));
@@ -291,12 +296,17 @@ fn newcomers_overtake_a_swarm_that_gives_up_and_earlier_passes_never_wait() {
 }
 
 #[test]
-fn an_older_pass_goes_before_those_that_a_swarm_has_stored_up() {
-    for tactic in [Tactic::SharesPasses, Tactic::StoredPasses] {
-        let mut run = Run::new(1, "120/m");
-        run.swarm(&[tactic], 20.0, Duration::ZERO, Duration::from_mins(2));
-        run.every(Who::Returning, 12..120, 8);
-        assert!(run.finish().returning_delayed <= 1, "an earlier pass had to wait: seed 1");
+fn a_visitor_goes_before_shared_passes_of_any_age_and_before_younger_ones_that_were_stored_up() {
+    for (tactic, age) in
+        [(Tactic::SharesPasses, SWARMS_AGE / 2), (Tactic::StoredPasses, Duration::from_hours(24))]
+    {
+        for seed in 0..3 {
+            let mut run = Run { visitors_age: age, ..Run::new(seed, "120/m") };
+            run.swarm(&[tactic], 20.0, Duration::ZERO, Duration::from_mins(2));
+            run.every(Who::Returning, 8..128, 8);
+            let results = run.finish();
+            assert!(results.returning_delayed == 0, "an earlier pass had to wait: seed {seed}");
+        }
     }
 }
 

@@ -167,7 +167,7 @@ fn delivered(what: &str, probe: &Probe) -> Result<String> {
         );
     }
     ensure!(
-        !has_a_page || probe.body.starts_with(stop.line().as_bytes()),
+        !has_a_page || probe.body.starts_with(stop.into_line().as_bytes()),
         "{what} reached the client with another page; {FIX}"
     );
     Ok(format!("{what} reaches the client whole, as {}", wanted.as_u16()))
