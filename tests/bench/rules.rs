@@ -178,7 +178,7 @@ fn append(lab: &Lab, lines: &str) {
 fn replaying(lab: &Lab, lists: &Lists) -> Vec<[String; 4]> {
     write_inputs(lab, lists);
     let scan = "scan --no-dns --offline --json --networks networks";
-    let recipes = "--recipe git-forge,trap,probes,rate-cap";
+    let recipes = "--recipe git-forge,mediawiki,search,trap,probes,rate-cap";
     let [plain, replay] =
         race(["", recipes].map(|options| lab.command(&format!("{scan} combined {options}"))));
 

@@ -58,6 +58,11 @@ impl Request<'_> {
         self.method.is_empty() || self.method.eq_ignore_ascii_case("GET")
     }
 
+    /// Whether its browser says that another site's page has caused it.
+    pub fn is_cross_site(&self) -> bool {
+        self.fetch_site.trim().eq_ignore_ascii_case("cross-site")
+    }
+
     /// Whether it is a GET or a HEAD, which carries nothing that a person has typed.
     pub fn only_reads(&self) -> bool {
         self.is_get() || self.method.eq_ignore_ascii_case("HEAD")

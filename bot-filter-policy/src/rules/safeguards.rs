@@ -57,8 +57,7 @@ pub fn may_be_induced(request: &Request, rule: &Rule, sites: &[HostPattern]) -> 
 }
 
 fn is_cross_site_or_a_prefetch(request: &Request) -> bool {
-    request.fetch_site.trim().eq_ignore_ascii_case("cross-site")
-        || request.purpose.to_ascii_lowercase().contains("prefetch")
+    request.is_cross_site() || request.purpose.to_ascii_lowercase().contains("prefetch")
 }
 
 /// Whether a page has loaded it without a click.

@@ -134,7 +134,8 @@ fn the_button_gives_one_hour_with_the_turns_of_its_challenge() {
     let over_tls = Request { forwarded_proto: "https".into(), ..request("") };
     assert!(press(&action, over_tls, HOUR / 2).unwrap().cookie.unwrap().ends_with("; Secure"));
     let good = solved(&keys());
-    for (like, after) in [(request(&good), HOUR / 2), (request(""), HOUR)] {
+    let cross_site = Request { fetch_site: "cross-site".into(), ..request("") };
+    for (like, after) in [(request(&good), HOUR / 2), (cross_site, HOUR / 2), (request(""), HOUR)] {
         assert_eq!(press(&action, like, after).unwrap().cookie, None);
     }
 }

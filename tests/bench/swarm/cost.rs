@@ -30,14 +30,14 @@ pub fn run(lab: &Lab) {
     let (agent, target) =
         (format!("User-Agent: {BROWSER}"), "X-Forwarded-Uri: /git/app/commit/?id=1");
     let rate = |path: &str, more: &[&str]| {
-        let headers = [&[&agent, target, HTML, "Accept-Language: de,en;q=0.5"], more].concat();
+        let headers = [&[&agent, target, "Accept-Language: de,en;q=0.5"], more].concat();
         wrk_with(lab, &["-d1", "-s", "addresses.lua", &format!("http://{CHECKS}/{path}")], &headers)
             .0
     };
     let challenges = || lab.json("status")["rules"][0]["challenges"]["shown"].as_u64().unwrap();
     let memory = [500_000, 1_000_000, 2_000_000].map(|count| {
         while challenges() < count {
-            rate("check", &[]);
+            rate("check", &[HTML]);
         }
         let megabytes = daemon.megabytes("VmHWM");
         [count.to_string(), format!("{megabytes:.0}"), at_most(megabytes, 150.0)]
@@ -47,11 +47,12 @@ pub fn run(lab: &Lab) {
     let other_host = solve(&check("203.0.113.9", BROWSER, &[target, "X-Forwarded-Host: other"]));
     let forged = format!("Cookie: {}", [other_host.trim_start_matches("Cookie: "); 20].join("; "));
     let rows = [
-        ("A challenge's page", None, Some(0.6)),
-        ("The same, for 20 forged passes", Some(&*forged), None),
+        ("A challenge, as a page", vec![HTML], Some(0.6)),
+        ("A challenge, as a line of text", vec!["Accept: */*"], Some(0.6)),
+        ("The page, for 20 forged passes", vec![HTML, &forged], None),
     ];
-    let rows = rows.map(|(name, cookie, target)| {
-        compare(name.into(), target, || ["ping", "check"].map(|path| rate(path, cookie.as_slice())))
+    let rows = rows.map(|(name, headers, target)| {
+        compare(name.into(), target, || ["ping", "check"].map(|path| rate(path, &headers)))
     });
     print("Requests a second", ["Case", "Empty handler", "/check", "Ratio", "Target"], rows);
     print("The daemon's peak memory", ["Challenges", "MB", "Target"], memory);

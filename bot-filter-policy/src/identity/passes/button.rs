@@ -75,9 +75,11 @@ pub fn press(
     keys.all().iter().find(|key| hmac::verify(&key.hmac, signed.as_bytes(), &signature).is_ok())?;
     let location = return_path(str::from_utf8(&URL_SAFE_NO_PAD.decode(path).ok()?).ok()?);
 
-    // A good pass is never replaced. A page that was left open too long leads to a new one.
+    // A good pass is never replaced, and another site's form could hide one, since the browser would
+    // not send it. A page that was left open too long leads to a new one.
+    let may_have_one = request.is_cross_site() || cookie::find(keys, request, now).is_some();
     let pass = Pass { kind: PassKind::Button, ..shown };
-    let time_left = pass.time_left(now).filter(|_| cookie::find(keys, request, now).is_none());
+    let time_left = pass.time_left(now).filter(|_| !may_have_one);
     let is_tls = forwarded::scheme(&request.forwarded_proto, is_direct) == "https";
     let cookie = time_left.map(|left| {
         format!(
