@@ -47,11 +47,11 @@ pub async fn respond(
 }
 
 fn header_value(text: Cow<'static, str>) -> HeaderValue {
-    let value = match text {
-        Cow::Borrowed(text) => HeaderValue::from_maybe_shared(Bytes::from(text)),
-        Cow::Owned(text) => HeaderValue::try_from(text),
+    let bytes = match text {
+        Cow::Borrowed(text) => Bytes::from(text),
+        Cow::Owned(text) => Bytes::from(text),
     };
-    value.unwrap_or(HeaderValue::from_static(""))
+    HeaderValue::from_maybe_shared(bytes).unwrap_or(HeaderValue::from_static(""))
 }
 
 fn render(

@@ -87,7 +87,8 @@ impl Survey {
                     survey.satisfy_any.push(position.clone());
                 }
                 ("geo", "$bot_filter_asked") => survey.has_the_snippet_without_lua = true,
-                ("auth_request", "bot-filter/ask") => survey.checked_locations += 1,
+                // The server part has an `auth_request` too, so this line tells the location part.
+                ("if", "($bot_filter_server_part") => survey.checked_locations += 1,
                 ("auth_request", "bot-filter/check" | "/.bot-filter") => {
                     survey.outdated_snippets.push(position.clone());
                 }
