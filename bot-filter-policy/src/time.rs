@@ -106,6 +106,11 @@ impl Bucket {
         depth.saturating_sub(self.0.saturating_sub(uptime))
     }
 
+    /// One that has no burst of this depth left.
+    pub fn empty(depth: Duration, uptime: Duration) -> Self {
+        Self(uptime + depth)
+    }
+
     /// Uses up the burst, but for one request.
     pub fn leave_one(&mut self, rate: Rate, uptime: Duration) {
         self.0 = self.0.max(uptime + rate.period.saturating_sub(rate.interval()));

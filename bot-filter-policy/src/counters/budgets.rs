@@ -24,21 +24,19 @@ impl Value for bool {}
 /// A budget as its rule names it.
 #[derive(Clone, Copy)]
 pub struct BudgetOf<'a> {
-    pub id: u64,
     pub name: &'a Arc<str>,
     pub rate: Rate,
 }
 
 struct Entry {
     budget: Budget,
-    name: Arc<str>,
     /// What the operator was last told.
     was_over: bool,
 }
 
 pub struct Budgets {
-    /// By rule.
-    entries: Mutex<HashMap<u64, Entry>>,
+    /// By the rule's name, so that they outlast a change of its rate.
+    entries: Mutex<HashMap<Arc<str>, Entry>>,
     /// Whether a pass, by its id, has counted as a solution.
     seen: Shards<u64, bool>,
     /// By the name of the rule that first saw each pass.
@@ -59,25 +57,24 @@ impl Budgets {
         change: impl FnOnce(&mut Budget) -> T,
     ) -> T {
         let mut entries = locked(&self.entries);
-        let entry = entries.entry(rule.id).or_insert_with(|| Entry {
-            budget: Budget::new(rule.rate, uptime),
-            name: rule.name.clone(),
-            was_over: false,
-        });
+        let entry = entries
+            .entry(rule.name.clone())
+            .or_insert_with(|| Entry { budget: Budget::new(rule.rate, uptime), was_over: false });
+        entry.budget.set_rate(rule.rate, uptime);
         change(&mut entry.budget)
     }
 
-    pub fn is_over(&self, rule: u64, now: Now) -> bool {
-        locked(&self.entries).get(&rule).is_some_and(|entry| entry.budget.is_over(now.uptime))
+    pub fn is_over(&self, rule: &str, now: Now) -> bool {
+        locked(&self.entries).get(rule).is_some_and(|entry| entry.budget.is_over(now.uptime))
     }
 
     /// Returns the rules whose surge has begun or ended since the last call, and whether it is on.
     pub fn changes(&self, now: Now) -> Vec<(Arc<str>, bool)> {
         let mut changes = Vec::new();
-        locked(&self.entries).retain(|_, entry| {
+        locked(&self.entries).retain(|name, entry| {
             let is_over = entry.budget.is_over(now.uptime);
             if std::mem::replace(&mut entry.was_over, is_over) != is_over {
-                changes.push((entry.name.clone(), is_over));
+                changes.push((name.clone(), is_over));
             }
             !entry.budget.is_idle(now.uptime)
         });

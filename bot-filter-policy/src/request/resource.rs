@@ -27,7 +27,8 @@ impl FileType {
         if IMAGES.iter().any(is_it) {
             return Some(Self::Image);
         }
-        PAGE_PARTS.iter().any(is_it).then_some(Self::PagePart)
+        // MediaWiki serves all of its styles and scripts from one program.
+        (PAGE_PARTS.iter().any(is_it) || path.ends_with(b"/load.php")).then_some(Self::PagePart)
     }
 }
 

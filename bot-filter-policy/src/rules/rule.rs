@@ -80,6 +80,10 @@ impl FromStr for RuleAction {
             ("refuse", "") => Self::Refuse,
             ("limit", rate) => Self::Limit(rate.trim().parse()?),
             ("challenge", "") => Self::Challenge { after: None },
+            ("challenge", rate) => bail!(
+                "a challenge takes no rate here; write \"challenge\" with after = {:?}, or use a budget",
+                rate.trim()
+            ),
             ("budget", rate) => Self::Budget(rate.trim().parse()?),
             ("ban", period) => {
                 let period = humantime::parse_duration(period.trim()).ok();

@@ -110,7 +110,7 @@ impl MatchedRequest<'_> {
     }
 
     fn budget<'r>(&self, rule: &'r Rule, rate: Rate) -> Result<Option<Used<'r>>, Decision> {
-        let budget = BudgetOf { id: rule.id, name: &rule.name, rate };
+        let budget = BudgetOf { name: &rule.name, rate };
         let own = (rule.id, Counted::Prefix(subscriber(self.client.address)));
         let applicant = self.applicant(own, rate);
         match self.meter.draw(budget, applicant, || self.is_within(own, tenth_of(rate))) {

@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Deserializer, de};
 
-use super::rule::{Distinct, Per, Rule, RuleAction};
+use super::rule::{Distinct, Per, Rule, RuleAction, any_or_none};
 use crate::{
     counters::MAX_EXACT_COUNT,
     list::Location,
@@ -176,6 +176,13 @@ impl TryFrom<Written> for Rule {
         ensure!(
             !written.spare_linked || matches!(action, RuleAction::Ban { .. }),
             "`spare-linked` goes only with a ban"
+        );
+        let reads = |method: &MethodText| ["GET", "HEAD"].contains(&&*method.0);
+        ensure!(
+            !matches!(action, RuleAction::Challenge { .. })
+                || any_or_none(&written.method.0, reads),
+            "a challenge stops only a GET or a HEAD, so that no form loses its contents; for other \
+             methods, use a limit or a budget"
         );
         written.check_counting()?;
         written.check_paths()?;

@@ -132,6 +132,17 @@ fn a_surge_lasts_for_one_period_after_the_demand() {
 }
 
 #[test]
+fn a_reload_that_changes_the_budget_keeps_the_surge_and_the_spent_turns() {
+    let mut site = surging(&[BUDGET]);
+    assert_eq!(served(&site, 40, &holder("", pass(1, 3600))), 30);
+    site.policy = Site::with_rules(&["name='r', action='budget 80/m'"]).policy;
+    assert_eq!(served(&site, 40, &visit("", BROWSER)), 0);
+    site.now = site.now.after(Duration::from_millis(5500));
+    assert_eq!(site.get(&visit(CLIENT, BROWSER)), "r challenges");
+    assert!((1..=5).contains(&served(&site, 40, &holder("", pass(1, 3600)))));
+}
+
+#[test]
 fn a_hundred_addresses_with_one_pass_get_one_passs_turns() {
     let mut site = Site::with_rules(&["name='r', action='budget 1000/m'"]);
     assert_eq!(served(&site, 501, &visit("", BROWSER)), 500);

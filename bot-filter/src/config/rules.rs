@@ -126,9 +126,9 @@ impl Settings {
             RuleAction::Ban { .. } if rule.needs_the_log(follows) => {
                 Some("only a log knows the status; add --follow")
             }
-            _ if rule.needs_the_log(follows) => {
-                Some("a logged request has been answered, so only a ban can follow it")
-            }
+            _ if rule.needs_the_log(follows) => Some(
+                "`status` and `from-log` go by the log, and only a ban can follow a logged request",
+            ),
             _ if listens => None,
             RuleAction::Ban { .. } => Some("it needs --listen or --follow to see requests"),
             _ if rule.challenges() => Some(

@@ -78,7 +78,8 @@ impl Callers {
                 caller == Caller::Unknown && self.has_named_a_user.load(Ordering::Relaxed);
             if now.uptime < latest + WARN_FOR && !trusted.include(caller) && !has_hung_up {
                 warnings.push(format!(
-                    "{requests} of the requests to /check were counted apart, and can earn no ban: {}",
+                    "{requests} of the requests to /check were counted apart, and can earn no ban. What was refused or \
+                     challenged among them is in no counter and no record: {}",
                     why_untrusted(caller)
                 ));
             }

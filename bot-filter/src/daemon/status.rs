@@ -95,7 +95,7 @@ fn rule_statuses(daemon: &Daemon, view: &View) -> (Vec<RuleStatus>, u64) {
             action: rule.action.to_string(),
             requests: requests + challenges.shown + challenges.waits,
             challenges: rule.challenges().then_some(challenges),
-            over_budget: is_a_budget.then(|| counters.budgets.is_over(rule.id, clock::now())),
+            over_budget: is_a_budget.then(|| counters.budgets.is_over(&rule.name, clock::now())),
             bans,
             blocked,
             breaker: counters.is_tripped(rule.id, clock::now()).then(|| TOO_MANY_BANS.into()),

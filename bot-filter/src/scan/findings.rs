@@ -107,10 +107,12 @@ fn a_swarm(swarm: &Swarm, all_requests: u64) -> String {
 
 /// What comes before the rule that holds a swarm.
 pub fn about_the_rule(swarm: &Swarm) -> String {
-    let recipe = swarm.recipe.map(|name| format!("\nThe recipe {name} covers such pages too."));
+    let recipe = swarm.recipe.map(|name| {
+        format!("\nThe recipe {name} covers over half of these pages, and others of their kind.")
+    });
     format!(
-        "This rule would hold the swarm. Its budget is at least twice what everyone else asked of these\n\
-         pages in their busiest minute. Raise it to what the site can make, and fewer people will wait.{}",
+        "This rule would hold the swarm. Its budget is about the least that leaves your other traffic\n\
+         alone. Raise it to what the site can make, and fewer people will be challenged or wait.{}",
         recipe.unwrap_or_default()
     )
 }

@@ -21,6 +21,9 @@ fn harm(replay: &ReplayReport) -> Vec<String> {
     let mut sentences = Vec::new();
     let verified: u64 = replay.crawlers.iter().map(|row| row.stopped.total()).sum();
     let unverified: u64 = replay.unverified_crawlers.iter().map(|row| row.stopped.total()).sum();
+    if replay.rules.is_empty() {
+        sentences.push("These settings have no rule that stops anyone.".into());
+    }
     if unverified > 0 {
         sentences.push(format!(
             "Crawlers that could not be verified, and may be real, would have lost {}.",

@@ -146,6 +146,8 @@ fn config_check_names_the_line_of_a_bad_rule() {
         ("name = 'b'\naction = 'refuse'\nagent = 'curl|wget'", 10, "plain text"),
         ("name = 'b'\naction = 'refuse'\nhost = '.example.com'", 10, "*.example.com"),
         ("name = 'b'\naction = 'ban 1h'\nafter = 5", 10, "30/m"),
+        ("name = 'b'\naction = 'challenge 20/m'", 9, "after = \"20/m\""),
+        ("name = 'b'\naction = 'challenge'\nmethod = 'POST'", 7, "only a GET or a HEAD"),
         ("name = 'b'\naction = 'budget 300'", 9, "30/m"),
         ("name = 'b'\naction = 'budget 9/m'\nper = 'address'", 7, "one for all clients"),
         ("name = 'b'\naction = 'budget 9/m'\nafter = '1/m'", 7, "rate in `action`"),

@@ -51,12 +51,14 @@ fn write_log(sandbox: &Sandbox, [mut hits, more]: [Vec<Hit>; 2]) -> Value {
 #[test]
 fn the_printed_rule_holds_the_swarm_and_only_delays_people() {
     let sandbox = Sandbox::default();
-    let swarm = write_log(&sandbox, [usual_traffic(forge_page), crowd(4000, forge_page)]);
+    let mut usual = usual_traffic(forge_page);
+    usual.extend((0..200).map(|number| Hit::new(60, "203.0.113.9", &forge_page(number), BROWSER)));
+    let swarm = write_log(&sandbox, [usual, crowd(4000, forge_page)]);
     let facts = ["requests", "addresses", "paths", "budget", "recipe", "is_estimate"]
         .map(|key| &swarm[key]);
     assert_eq!(
         json!(facts),
-        json!([8000, 4000, ["/*/blame/", "/*/commit/", "/*/diff/"], 20, "git-forge", false])
+        json!([8000, 4000, ["/*/blame/", "/*/commit/", "/*/diff/"], 30, "git-forge", false])
     );
 
     let text = sandbox.cli(&format!("{SCAN} log --html page.html")).success();
@@ -64,17 +66,17 @@ fn the_printed_rule_holds_the_swarm_and_only_delays_people() {
         text.contains("A swarm of 4,000 addresses sent 8,000 requests")
             && text.trim_end().ends_with("--replay")
     );
-    assert!(sandbox.read("page.html").contains("budget 20/m"));
+    assert!(sandbox.read("page.html").contains("budget 30/m"));
     let printed = text.split_once("[[rule]]").unwrap().1.split_once("Next,").unwrap().0;
     sandbox.configure(&format!("[[rule]]{printed}"));
 
     let replay = &sandbox.json(&format!("{SCAN} log --replay"))["replay"];
     let count = |key: &str| replay[key].as_u64().unwrap();
-    assert!(count("requests_saved") > 7900, "{replay}");
+    assert!(count("requests_saved") > 8100, "{replay}");
     assert_eq!([&replay["crawlers"], &replay["useful_clients"]], [&json!([]); 2]);
-    // The 120 people of the second hour are each challenged once. The others, at their third page.
+    // The 120 people of the second hour are each challenged once, and nobody before it is.
     assert!(
-        (120..=240).contains(&count("challenges_solved"))
+        (118..=122).contains(&count("challenges_solved"))
             && count("people_hit") == count("challenges_solved")
     );
     assert_eq!(
@@ -142,6 +144,19 @@ fn scanners_a_rush_on_a_few_pages_and_a_few_strays_are_no_swarm() {
             "{first}"
         );
     }
+}
+
+#[test]
+fn a_wikis_readers_are_no_swarm_whether_or_not_they_have_its_styles_cached() {
+    let article = |number: u32| {
+        Hit::new(number, &address(number / 3), &format!("/wiki/Page_{number}"), BROWSER)
+    };
+    let style =
+        |number: u32| Hit::new(number * 3, &address(number), "/w/load.php?only=styles", BROWSER);
+    let styles = (0..3000).filter(|number| number % 10 >= 3).map(style);
+    let swarm =
+        write_log(&Sandbox::default(), [(0..9000).map(article).collect(), styles.collect()]);
+    assert_eq!(swarm, json!(null));
 }
 
 #[test]

@@ -104,6 +104,7 @@ fn status_why_the_log_and_the_metrics_show_a_surge() {
     let why = lab.json(&format!("why {PERSON}"));
     assert_eq!((&why["blocked"], &why["rule"]), (&json!(false), &json!("pages")));
     assert!(why["evidence"].to_string().contains("given a challenge by the rule pages"), "{why}");
+    assert!(why["evidence"].to_string().contains("over the budget"), "{why}");
     assert_eq!(ask(&[&pass]).status, 429);
     assert!(lab.cli(&format!("why {PERSON}")).stdout.contains("told to wait"));
 

@@ -30,6 +30,10 @@ impl Ceiling {
         self.undrawn.level(self.depth(), uptime)
     }
 
+    pub fn drain(&mut self, uptime: Duration) {
+        self.bucket = Bucket::empty(self.depth(), uptime);
+    }
+
     pub fn note_running_dry(&mut self) {
         self.undrawn = self.bucket;
     }

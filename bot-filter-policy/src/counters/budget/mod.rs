@@ -117,6 +117,19 @@ impl Budget {
         Self { rate, gauges, turns: Turns::new(uptime), last_asked: uptime }
     }
 
+    /// Takes the rate of a reload. An operator who lowers it in a surge must not set a new burst free.
+    pub fn set_rate(&mut self, rate: Rate, uptime: Duration) {
+        if rate == self.rate {
+            return;
+        }
+        let was_over = self.is_over(uptime);
+        (self.rate, self.gauges) = (rate, Self::new(rate, uptime).gauges);
+        if was_over {
+            self.gauges.served.drain(uptime);
+            self.begin_surge(uptime);
+        }
+    }
+
     /// A copy that gives the same answers to a request with no pass.
     pub fn preview(&self, uptime: Duration) -> Self {
         Self { gauges: self.gauges, ..Self::new(self.rate, uptime) }

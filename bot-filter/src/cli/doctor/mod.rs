@@ -30,7 +30,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Also send four requests to this page of your own site, and say what the daemon saw of them
+    /// Also send five requests to this page of your own site, and say what the daemon saw of them
     #[arg(long)]
     url: Option<url::Url>,
     #[command(flatten)]

@@ -30,6 +30,7 @@ use crate::{
             precedence::{self, Traffic},
         },
         request::{Request, client::Client},
+        rules::RuleAction,
     },
     system::clock,
 };
@@ -125,8 +126,9 @@ pub async fn explain(daemon: &Daemon, address: IpAddr, agent: Option<&str>) -> R
         None if listens => evidence.push(words::no_record(journal)),
         None => {}
     }
+    evidence.extend(rule.as_deref().and_then(|name| budget_of(daemon, &view, name)));
     let mut warnings = Vec::from_iter(proxy.as_ref().map(ToString::to_string));
-    warnings.extend(daemon.gate.callers.outdated_snippet_warning(now));
+    warnings.extend(daemon.gate.callers.warnings(&view.settings.callers, now));
     Ok(Explanation {
         summary: words::summary(address, state, listens.then(|| journal.records_since())),
         blocked: matches!(state, words::State::Blocked | words::State::Limited),
@@ -143,6 +145,14 @@ pub async fn explain(daemon: &Daemon, address: IpAddr, agent: Option<&str>) -> R
         warnings,
         records_since: listens.then(|| journal.records_since()),
     })
+}
+
+/// Says whether all are held to a rule's budget, or this address alone.
+fn budget_of(daemon: &Daemon, view: &View, name: &str) -> Option<String> {
+    let rule = view.settings.policy.rules.all().iter().find(|rule| *rule.name == *name)?;
+    let RuleAction::Budget(rate) = rule.action else { return None };
+    let is_over = daemon.effects.engine.counters().budgets.is_over(name, clock::now());
+    Some(words::budget(name, rate, is_over))
 }
 
 async fn case(

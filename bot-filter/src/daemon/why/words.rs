@@ -13,10 +13,11 @@ use crate::{
             cause::BanCause,
             ledger::{self, Entry},
         },
+        counters::tenth_of,
         decision::{Cause, Decision},
         identity::verdict::Judgement,
         policy::Policy,
-        time::Now,
+        time::{Now, Rate},
     },
 };
 
@@ -36,9 +37,7 @@ pub fn summary(address: IpAddr, state: State, records_since: Option<Timestamp>) 
     let state = match (state, records_since) {
         (State::Blocked, _) => "is blocked by bot-filter",
         (State::Limited, _) => "is being told by bot-filter to come back later",
-        (State::Challenged, _) => {
-            "is not blocked, but a rule asks it to pass a challenge or to wait its turn"
-        }
+        (State::Challenged, _) => "is not blocked, but a rule has challenged it or made it wait",
         (State::WouldBeChallenged, _) => {
             "would be challenged, but this is a dry run: bot-filter is not the cause"
         }
@@ -113,6 +112,17 @@ pub fn record(address: IpAddr, record: &Record) -> String {
         "A request at {:.0}{target} {was} {}. {judged}",
         record.time,
         decision(&record.decision)
+    )
+}
+
+pub fn budget(rule: &str, rate: Rate, is_over: bool) -> String {
+    if is_over {
+        return format!("Demand is now over the budget of the rule {rule}, which is {rate}.");
+    }
+    format!(
+        "Demand is now within the budget of the rule {rule}. It then holds up only an address that \
+         asks for more than {}, which is a tenth of it.",
+        tenth_of(rate)
     )
 }
 

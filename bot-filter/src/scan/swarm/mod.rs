@@ -4,7 +4,7 @@
 mod patterns;
 mod sample;
 
-use std::{collections::BTreeMap, fmt::Write};
+use std::fmt::Write;
 
 pub use sample::Sample;
 use serde::Serialize;
@@ -58,8 +58,24 @@ pub fn find(sample: &Sample, all_requests: u64) -> Option<Swarm> {
     if addresses < MIN_ADDRESSES || requests * MIN_SHARE < all_requests {
         return None;
     }
-    let usual = others.iter().flat_map(|sender| &sender.pages).filter(is_covered);
-    let budget = budget_for(usual.filter_map(|page| page.minute).collect(), sample.scale());
+    let times = |sender: &Sender| -> Vec<i64> {
+        sender.pages.iter().filter(is_covered).filter_map(|page| page.second).collect()
+    };
+    let peak = |senders: &[&Sender]| {
+        busiest_minute(senders.iter().flat_map(|sender| times(sender)).collect(), sample.scale())
+    };
+    let people: Vec<&Sender> = others.iter().copied().filter(|sender| sender.is_a_person).collect();
+    // Some visitors of any site have its styles cached. They come when the others do, and are fewer.
+    if peak(&suspects) < peak(&people) {
+        return None;
+    }
+    // A heavy scraper beside the swarm must not raise the budget.
+    let usual: Vec<&Sender> =
+        others.into_iter().filter(|sender| sender.is_a_person || sender.is_light()).collect();
+    // Nobody is bothered up to half a budget, and no address up to a tenth of it.
+    let budget =
+        (2 * peak(&usual)).max(10 * quick_reader(people.iter().map(|person| times(person))));
+    let budget = budget.next_multiple_of(10).max(MIN_BUDGET);
     Some(Swarm {
         requests,
         addresses,
@@ -68,7 +84,7 @@ pub fn find(sample: &Sample, all_requests: u64) -> Option<Swarm> {
         budget,
         rule: rule(&cover, budget),
         recipe: cover.recipe.and_then(|rule| rule.recipe),
-        may_be_people: !sample.has_people,
+        may_be_people: people.is_empty(),
     })
 }
 
@@ -80,20 +96,26 @@ fn paths_of<'a>(senders: &[&'a Sender]) -> Vec<Path<'a>> {
         .collect()
 }
 
-/// Twice the busiest minute of the other clients, since nobody is bothered up to half a budget.
+/// The most requests in a minute of the whole log, from the seconds of those in a sample.
 ///
 /// A sample of one address in `scale` has about as many requests in `scale` minutes as the log has in
 /// one. Scaling one minute up would take a single visit for a rush.
-fn budget_for(minutes: Vec<i64>, scale: u64) -> u64 {
-    let first = minutes.iter().copied().min().unwrap_or_default();
-    let span = minutes.iter().map(|minute| minute.abs_diff(first) + 1).max().unwrap_or(1);
-    let width = scale.min(span);
-    let mut counts = BTreeMap::<u64, u64>::new();
-    for minute in minutes {
-        *counts.entry(minute.abs_diff(first) / width).or_default() += 1;
-    }
-    let busiest = counts.into_values().max().unwrap_or_default() * scale / width;
-    (2 * busiest).next_multiple_of(10).max(MIN_BUDGET)
+fn busiest_minute(mut seconds: Vec<i64>, scale: u64) -> u64 {
+    seconds.sort_unstable();
+    let span = seconds.last().map_or(0, |last| last.abs_diff(seconds[0]));
+    let minutes = scale.min(span / 60 + 1);
+    let within_them = |(index, first): (usize, &i64)| {
+        seconds[index..].partition_point(|second| second.abs_diff(*first) < 60 * minutes) as u64
+    };
+    seconds.iter().enumerate().map(within_them).max().unwrap_or_default() * scale / minutes
+}
+
+/// The pages a minute that 19 in 20 of these people never exceed. Each is the seconds of their pages.
+fn quick_reader(people: impl Iterator<Item = Vec<i64>>) -> u64 {
+    let readers = people.filter(|seconds| !seconds.is_empty());
+    let mut peaks: Vec<u64> = readers.map(|seconds| busiest_minute(seconds, 1)).collect();
+    peaks.sort_unstable();
+    peaks.get(peaks.len() * 19 / 20).copied().unwrap_or_default()
 }
 
 fn rule(Cover { patterns, recipe }: &Cover, budget: u64) -> String {

@@ -21,7 +21,7 @@ const LAST_RESORT: [&str; 2] = ["/*/", "/*?"];
 
 pub struct Cover {
     pub patterns: Vec<Pattern>,
-    /// The recipe's rule that covers most of the swarm, if one does. It knows what to leave out.
+    /// The recipe's rule that covers over half of the swarm, if one does. It knows what to leave out.
     pub recipe: Option<Rule>,
 }
 

@@ -22,7 +22,7 @@ const MAX_TARGET_BYTES: usize = 200;
 
 /// A request for a page below the top of the site, which the site has.
 pub struct DeepPage {
-    pub minute: Option<i64>,
+    pub second: Option<i64>,
     pub target: Box<str>,
 }
 
@@ -31,13 +31,19 @@ pub struct Sender {
     requests: u32,
     /// It has shown that it is no browser, or that it is a person's or a useful one.
     is_cleared: bool,
+    /// It was served a style, a script or a page's image.
+    pub is_a_person: bool,
     /// The first few.
     pub pages: Vec<DeepPage>,
 }
 
 impl Sender {
+    pub fn is_light(&self) -> bool {
+        self.requests <= A_FEW_REQUESTS
+    }
+
     pub fn may_be_of_a_swarm(&self) -> bool {
-        !self.is_cleared && self.requests <= A_FEW_REQUESTS && !self.pages.is_empty()
+        !self.is_cleared && self.is_light() && !self.pages.is_empty()
     }
 }
 
@@ -47,8 +53,6 @@ pub struct Sample {
     pages: usize,
     /// Only the addresses whose hashes end with this many zero bits are kept.
     level: u32,
-    /// Whether anyone was served a style, a script or a page's image.
-    pub has_people: bool,
 }
 
 fn zero_bits(address: IpAddr) -> u32 {
@@ -82,12 +86,12 @@ impl Sample {
             let (claims, sign) = (claims.as_deref().unwrap_or_default(), Sign::in_request(record));
             sender.is_cleared =
                 sign.is_some() || census::browser(&record.agent, claims, 0).is_none();
-            self.has_people |= sign == Some(Sign::Person);
+            sender.is_a_person = sign == Some(Sign::Person);
         }
         if is_for_a_deep_page(record) {
             let target = &record.target[..record.target.len().min(MAX_TARGET_BYTES)];
             sender.pages.push(DeepPage {
-                minute: record.time.map(|time| time.as_second().div_euclid(60)),
+                second: record.time.map(jiff::Timestamp::as_second),
                 target: String::from_utf8_lossy(target).into(),
             });
             self.pages += 1;
