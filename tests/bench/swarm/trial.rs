@@ -140,6 +140,8 @@ fn browse(browser: &Browser, start: Instant, target: &str) -> (Vec<Wait>, bool) 
     let mut has_a_cookie = false;
     let visit = |number: u32| {
         sleep_until(start + seconds(4) + seconds(30) * number);
+        // The page counts its tries there, and would take a third pass in a row for a loop.
+        browser.try_to_evaluate("sessionStorage.clear()");
         browser.devtools("Storage.clearCookies", &json!({}));
         browser.devtools("Network.clearBrowserCache", &json!({}));
         browser.post("url", &json!({"url": "about:blank"}));

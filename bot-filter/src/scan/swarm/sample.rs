@@ -45,6 +45,12 @@ impl Sender {
     pub fn may_be_of_a_swarm(&self) -> bool {
         !self.is_cleared && self.is_light() && !self.pages.is_empty()
     }
+
+    fn is_known_well_enough(&self) -> bool {
+        // A person's pages set the budget, and come among many requests for styles and images.
+        let enough = if self.is_a_person { 10 * A_FEW_REQUESTS } else { A_FEW_REQUESTS };
+        self.requests > enough || self.pages.len() >= A_FEW_REQUESTS as usize
+    }
 }
 
 #[derive(Default)]
@@ -78,8 +84,7 @@ impl Sample {
         }
         let sender = self.senders.entry(client.address).or_default();
         sender.requests = sender.requests.saturating_add(1);
-        // A person's pages come among many other requests, and set the budget.
-        if sender.pages.len() >= A_FEW_REQUESTS as usize || sender.requests > 20 * A_FEW_REQUESTS {
+        if sender.is_known_well_enough() {
             return;
         }
         if !sender.is_cleared {
