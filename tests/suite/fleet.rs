@@ -79,6 +79,7 @@ fn a_redis_that_comes_back_empty_is_filled_again_and_forgets_what_has_expired() 
     let server = redis(&lab, "");
     let hosts = [1, 2].map(|number| Host::join(number, ""));
     hosts[0].cli("ban 203.0.113.1 203.0.113.2").success();
+    converge(&hosts, "203.0.113.1", true);
     converge(&hosts, "203.0.113.2", true);
     drop(server);
     hosts[1].cli("unban 203.0.113.2").success();
