@@ -12,6 +12,8 @@ mod stops;
 mod transparency;
 mod unasked;
 
+use std::process::Command;
+
 use lab::{Lab, Outcome, Process, application::Application, proxy::Proxy, sh};
 
 const CRAWLER: &str = "192.0.2.5";
@@ -55,19 +57,24 @@ fn start_all(lab: &Lab, proxy: Proxy, options: &str) -> (Process, Application, P
 }
 
 /// Returns the response as it came, with its head.
-fn curl(
+fn curl(lab: &Lab, transport: (&str, &str), source: &str, target: &str, more: &[&str]) -> String {
+    let mut curl = curl_command(lab, transport, source, target, more);
+    lab.outside.enter(|| Outcome::of(&mut curl, b"")).stdout
+}
+
+fn curl_command(
     lab: &Lab,
     (scheme, version): (&str, &str),
     source: &str,
     target: &str,
     more: &[&str],
-) -> String {
+) -> Command {
     let mut curl = lab.program("curl");
     curl.args(["--silent", "--insecure", "--include", "--path-as-is", "--max-time", "20", version])
         .args(["--interface", source, "--connect-to", "::10.99.0.1:"])
         .args(more)
         .arg(format!("{scheme}://example.com{target}"));
-    lab.outside.enter(|| Outcome::of(&mut curl, b"")).stdout
+    curl
 }
 
 /// How many requests the daemon has counted.

@@ -4,6 +4,7 @@ use std::{
     io::{BufRead, BufReader, Write},
     net::TcpStream,
     os::unix::net::UnixStream,
+    process::Stdio,
 };
 
 use lab::{
@@ -13,13 +14,14 @@ use lab::{
 };
 
 use super::{
-    CRAWLER, SHOW_VERDICT, STRANGER, TRANSPORTS, VERIFIED, asked, curl, for_each_server, start_all,
-    start_server,
+    CRAWLER, SHOW_VERDICT, STRANGER, TRANSPORTS, VERIFIED, asked, curl, curl_command,
+    for_each_server, start_all, start_server,
 };
 
 for_each_server!(
     crawlers_are_judged_and_limited,
     each_kind_of_stop_reaches_the_client_whole,
+    a_stop_reaches_a_client_whose_body_comes_late,
     the_client_is_found_behind_a_trusted_proxy_over_a_unix_socket,
     a_change_needs_only_the_daemons_reload,
     checks_resume_when_the_daemon_is_back,
@@ -100,6 +102,27 @@ fn each_kind_of_stop_reaches_the_client_whole(proxy: Proxy) {
                     assert_eq!(got.body, body, "{transport:?} {method:?}");
                 }
             }
+        }
+    }
+}
+
+/// A server may reset an HTTP/2 stream that it has answered, and curl then loses the answer.
+fn a_stop_reaches_a_client_whose_body_comes_late(proxy: Proxy) {
+    let lab = Lab::enter();
+    let _all = start_all(&lab, proxy, "");
+    for transport in TRANSPORTS {
+        for method in ["POST", "PUT"] {
+            let headers = ["-H", "Content-Length: 3", "-H", "Transfer-Encoding:", "-H", "Expect:"];
+            let options = [&["-A", GOOGLEBOT, "-X", method, "-T", "-"], &headers[..]].concat();
+            let mut curl = curl_command(&lab, transport, STRANGER, "/page", &options);
+            curl.stdin(Stdio::piped()).stdout(Stdio::piped());
+            let before = asked(&lab);
+            let mut curl = lab.outside.enter(|| curl.spawn().unwrap());
+            eventually("the daemon has answered", || asked(&lab) > before);
+            // Over HTTP/1.1, curl may have its answer and be gone.
+            _ = curl.stdin.take().unwrap().write_all(b"a=1");
+            let answer = String::from_utf8(curl.wait_with_output().unwrap().stdout).unwrap();
+            assert!(answer.contains("browser extension"), "{transport:?} {method}: {answer:?}");
         }
     }
 }

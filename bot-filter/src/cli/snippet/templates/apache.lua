@@ -73,6 +73,16 @@ function apache.keep(connection)
     idle_connection = connection
 end
 
+-- Apache resets an HTTP/2 stream that it answers before the body is in, and curl then loses the answer.
+local MAX_DISCARDED_BYTES = 1024 * 1024
+
+local function discard_the_body(r)
+    local length = tonumber(r.headers_in["Content-Length"] or "") or 0
+    if r.protocol == "HTTP/2.0" and length > 0 and length <= MAX_DISCARDED_BYTES then
+        r:requestbody("/dev/null")
+    end
+end
+
 function bot_filter(r)
     if not r.headers_in_table then
         r:warn("bot-filter needs Apache 2.4.42 or later, so the request passes")
@@ -97,6 +107,7 @@ function bot_filter(r)
     if not stop then
         return apache2.DECLINED
     end
+    discard_the_body(r)
     r.status = stop.status
     for _, name in ipairs(STOP_HEADERS) do
         r.headers_out[name] = stop.headers[name:lower()]
