@@ -12,8 +12,6 @@ mod stops;
 mod transparency;
 mod unasked;
 
-use std::process::Command;
-
 use lab::{Lab, Outcome, Process, application::Application, proxy::Proxy, sh};
 
 const CRAWLER: &str = "192.0.2.5";
@@ -57,24 +55,19 @@ fn start_all(lab: &Lab, proxy: Proxy, options: &str) -> (Process, Application, P
 }
 
 /// Returns the response as it came, with its head.
-fn curl(lab: &Lab, transport: (&str, &str), source: &str, target: &str, more: &[&str]) -> String {
-    let mut curl = curl_command(lab, transport, source, target, more);
-    lab.outside.enter(|| Outcome::of(&mut curl, b"")).stdout
-}
-
-fn curl_command(
+fn curl(
     lab: &Lab,
     (scheme, version): (&str, &str),
     source: &str,
     target: &str,
     more: &[&str],
-) -> Command {
+) -> String {
     let mut curl = lab.program("curl");
     curl.args(["--silent", "--insecure", "--include", "--path-as-is", "--max-time", "20", version])
         .args(["--interface", source, "--connect-to", "::10.99.0.1:"])
         .args(more)
         .arg(format!("{scheme}://example.com{target}"));
-    curl
+    lab.outside.enter(|| Outcome::of(&mut curl, b"")).stdout
 }
 
 /// How many requests the daemon has counted.

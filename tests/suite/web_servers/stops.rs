@@ -4,7 +4,6 @@ use std::{
     io::{BufRead, BufReader, Write},
     net::TcpStream,
     os::unix::net::UnixStream,
-    process::Stdio,
 };
 
 use lab::{
@@ -14,8 +13,8 @@ use lab::{
 };
 
 use super::{
-    CRAWLER, SHOW_VERDICT, STRANGER, TRANSPORTS, VERIFIED, asked, curl, curl_command,
-    for_each_server, start_all, start_server,
+    CRAWLER, SHOW_VERDICT, STRANGER, TRANSPORTS, VERIFIED, asked, curl, for_each_server, start_all,
+    start_server,
 };
 
 for_each_server!(
@@ -110,21 +109,22 @@ fn each_kind_of_stop_reaches_the_client_whole(proxy: Proxy) {
 fn a_stop_reaches_a_client_whose_body_comes_late(proxy: Proxy) {
     let lab = Lab::enter();
     let _all = start_all(&lab, proxy, "");
-    for transport in TRANSPORTS {
-        for method in ["POST", "PUT"] {
-            let headers = ["-H", "Content-Length: 3", "-H", "Transfer-Encoding:", "-H", "Expect:"];
-            let options = [&["-A", GOOGLEBOT, "-X", method, "-T", "-"], &headers[..]].concat();
-            let mut curl = curl_command(&lab, transport, STRANGER, "/page", &options);
-            curl.stdin(Stdio::piped()).stdout(Stdio::piped());
-            let before = asked(&lab);
-            let mut curl = lab.outside.enter(|| curl.spawn().unwrap());
-            eventually("the daemon has answered", || asked(&lab) > before);
-            // Over HTTP/1.1, curl may have its answer and be gone.
-            _ = curl.stdin.take().unwrap().write_all(b"a=1");
-            let answer = String::from_utf8(curl.wait_with_output().unwrap().stdout).unwrap();
-            assert!(answer.contains("browser extension"), "{transport:?} {method}: {answer:?}");
+    // The rate holds back the second half. From a pipe, curl would end the stream in a frame of its
+    // own, which Apache does not wait for.
+    let body = "a".repeat(2048);
+    let send = |transport, method| {
+        let options = ["-A", GOOGLEBOT, "-X", method, "--data", &body, "--limit-rate", "1K"];
+        let answer = curl(&lab, transport, STRANGER, "/page", &options);
+        assert!(answer.contains("browser extension"), "{transport:?} {method}: {answer:?}");
+    };
+    // curl gets past about one reset in two, so each request is sent several times.
+    std::thread::scope(|scope| {
+        for transport in TRANSPORTS {
+            for method in ["POST", "PUT"].repeat(6) {
+                scope.spawn(move || send(transport, method));
+            }
         }
-    }
+    });
 }
 
 fn the_client_is_found_behind_a_trusted_proxy_over_a_unix_socket(proxy: Proxy) {
