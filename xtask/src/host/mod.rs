@@ -18,8 +18,9 @@ const TIMEOUT_SECONDS: &str = "1800";
 const KERNEL_OPTIONS: &str =
     "root=/dev/vda rw console=ttyS0 net.ifnames=0 quiet mitigations=off no_timer_check";
 /// `-snapshot` sends every write to a temporary overlay. The checks print to the second serial port.
-const QEMU_OPTIONS: &str = "-accel tcg -smp 2 -m 1024 -nodefaults -display none -snapshot \
-    -kernel guest/vmlinuz -initrd guest/initrd.img -device virtio-rng-pci \
+/// The CPU lacks `cx16` for the same reason as in [`crate::kernels`].
+const QEMU_OPTIONS: &str = "-accel tcg -cpu qemu64,-cx16 -smp 2 -m 1024 -nodefaults -display none \
+    -snapshot -kernel guest/vmlinuz -initrd guest/initrd.img -device virtio-rng-pci \
     -drive file=guest/disk.img,format=raw,if=virtio -drive file=project.img,format=raw,if=virtio \
     -serial file:console.log -serial stdio";
 

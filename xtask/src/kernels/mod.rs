@@ -23,7 +23,9 @@ struct Machine {
     console: &'static str,
 }
 
-const X86_64: Machine = Machine { qemu: "qemu-system-x86_64 -cpu max -smp 1", console: "ttyS0" };
+/// QEMU 7.2's `cmpxchg16b` can corrupt the flags and crash the guest, so the CPU lacks it (`cx16`).
+const X86_64: Machine =
+    Machine { qemu: "qemu-system-x86_64 -cpu max,-cx16 -smp 1", console: "ttyS0" };
 const ARM64: Machine = Machine {
     qemu: "qemu-system-aarch64 -machine virt -cpu neoverse-n1 -smp 2",
     console: "ttyAMA0",
