@@ -19,6 +19,7 @@ mod key_directories;
 mod lists;
 mod logs;
 mod networks;
+mod presentation;
 mod scan;
 mod store;
 mod system;

@@ -2,15 +2,13 @@
 
 use std::{collections::BTreeMap, io, io::ErrorKind, path::PathBuf, sync::Arc};
 
-use super::{
-    batch::{Batch, LineCounts},
-    words::counted,
-};
+use super::batch::{Batch, LineCounts};
 use crate::{
     formats::{
         logs::{FieldKey, Format, Part, Unreadable},
         text::excerpt,
     },
+    presentation::words::counted,
     terminal::text::printable,
 };
 

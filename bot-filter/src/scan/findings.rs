@@ -2,13 +2,11 @@
 
 use std::cmp::Reverse;
 
-use super::{
-    report::Report,
-    swarm::Swarm,
-    tally::Incident,
-    words::{count, counted, percent, share, shortened},
+use super::{report::Report, swarm::Swarm, tally::Incident};
+use crate::{
+    policy::identity::verdict::Verdict,
+    presentation::words::{count, counted, percent, share, shortened},
 };
-use crate::policy::identity::verdict::Verdict;
 
 /// Below this, one person's visit can be most of a log.
 const MIN_HEAVY_REQUESTS: u64 = 100;

@@ -20,7 +20,6 @@ mod source;
 mod swarm;
 mod tally;
 mod text;
-mod words;
 
 use std::{collections::HashSet, net::IpAddr, path::PathBuf};
 

@@ -2,12 +2,16 @@
 
 use super::{
     replay::{ClientRow, ReplayReport, Stopped},
-    sections::{Cell, Section},
     signs::Sign,
-    tally::{Extent, Load},
-    words::{count, counted, share, size},
+    tally::Load,
 };
-use crate::terminal::table::or_dash;
+use crate::{
+    presentation::{
+        Cell, Extent, Section,
+        words::{count, counted, share, size},
+    },
+    terminal::table::or_dash,
+};
 
 pub const TITLES: [&str; 2] =
     ["Whom these settings would have harmed", "What they would have saved"];

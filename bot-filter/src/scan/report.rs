@@ -9,11 +9,12 @@ use super::{
     files::Files,
     replay::ReplayReport,
     swarm::Swarm,
-    tally::{CrawlerRow, Extent, Fault, Incident, Load, Period, Tables, Tally, Top},
+    tally::{CrawlerRow, Fault, Incident, Load, Period, Tables, Tally, Top},
 };
 use crate::{
     control::NetworkReport,
     policy::{identity::verdict::Verdict, networks::Networks},
+    presentation::Extent,
 };
 
 const NOTE: &str = "Old lines are judged by today's lists and DNS: an address that a crawler has \

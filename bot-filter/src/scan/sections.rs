@@ -4,10 +4,17 @@ use std::cmp::Reverse;
 
 use super::{
     report::Report,
-    tally::{CrawlerRow, Extent, Load},
-    words::{count, counted, share, size},
+    tally::{CrawlerRow, Load},
 };
-use crate::{control::NetworkReport, policy::identity::verdict::Verdict, terminal::table::or_dash};
+use crate::{
+    control::NetworkReport,
+    policy::identity::verdict::Verdict,
+    presentation::{
+        Cell, Extent, Section,
+        words::{count, counted, size},
+    },
+    terminal::table::or_dash,
+};
 
 /// The kinds of traffic, in the order in which they are shown.
 pub const KINDS: [(Verdict, &str); 5] = [
@@ -17,71 +24,6 @@ pub const KINDS: [(Verdict, &str); 5] = [
     (Verdict::Exempt, "Claims from allowed addresses"),
     (Verdict::None, "Everyone else"),
 ];
-
-pub struct Cell {
-    pub text: String,
-    /// What a column of numbers is sorted by.
-    pub number: Option<u64>,
-}
-
-impl Cell {
-    pub fn text(text: impl Into<String>) -> Self {
-        Self { text: text.into(), number: None }
-    }
-
-    pub fn count(number: u64) -> Self {
-        Self { text: count(number), number: Some(number) }
-    }
-
-    pub fn size(bytes: u64) -> Self {
-        Self { text: size(bytes), number: Some(bytes) }
-    }
-
-    pub fn share(part: u64, whole: u64) -> Self {
-        Self { text: share(part, whole), number: Some(part) }
-    }
-}
-
-pub struct Section {
-    pub title: String,
-    /// One that ends in `>` heads a column of numbers.
-    pub headings: Vec<&'static str>,
-    pub rows: Vec<Vec<Cell>>,
-    /// How many rows there were, and what they are of.
-    pub extent: Option<(Extent, &'static str)>,
-}
-
-impl Section {
-    pub fn new(
-        title: impl Into<String>,
-        headings: &[&'static str],
-        rows: impl IntoIterator<Item = Vec<Cell>>,
-    ) -> Self {
-        let rows = rows.into_iter().collect();
-        Self { title: title.into(), headings: headings.to_vec(), rows, extent: None }
-    }
-
-    pub fn of(self, extent: Extent, noun: &'static str) -> Self {
-        Self { extent: Some((extent, noun)), ..self }
-    }
-
-    /// Says how many rows there were, when at most `shown` of them are.
-    pub fn caption(&self, shown: usize) -> Option<String> {
-        let (extent, noun) = self.extent?;
-        let shown = shown.min(self.rows.len()) as u64;
-        let about = if extent.total_is_estimate { "about " } else { "" };
-        let mut caption = counted(extent.total, noun);
-        if shown < extent.total {
-            caption = format!("{} of {about}{caption}", count(shown));
-        }
-        if !extent.exact {
-            let lacking = counted(extent.max_undercount, "request");
-            caption =
-                format!("{caption}; small entries were forgotten, so a row may lack {lacking}");
-        }
-        Some(caption)
-    }
-}
 
 /// The first line of a report.
 pub fn overview(report: &Report) -> String {

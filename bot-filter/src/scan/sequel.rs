@@ -7,7 +7,6 @@ use super::{
     export::Export,
     held::{Held, JudgedClaim, MAX_HELD},
     replay::Replay,
-    words::{count, counted},
 };
 use crate::{
     evidence::verifier::Verifier,
@@ -15,6 +14,7 @@ use crate::{
         identity::{judge::Judge, verdict::Judgement},
         time::Now,
     },
+    presentation::words::{count, counted},
 };
 
 static NO_CLAIM: JudgedClaim = JudgedClaim { judgement: Judgement::NO_CLAIM, breaks_robots: false };

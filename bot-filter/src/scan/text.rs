@@ -1,21 +1,7 @@
 //! The report for a terminal.
 
-use super::{
-    findings, replay_words,
-    report::Report,
-    sections::{self, Section},
-    words::shortened,
-};
-use crate::terminal::table::table_of;
-
-/// The most characters in a cell under this heading.
-fn max_width(heading: &str) -> usize {
-    match heading {
-        "WHY" | "EVIDENCE" => 160,
-        "USER-AGENT" | "PATH" => 72,
-        _ => 44,
-    }
-}
+use super::{findings, replay_words, report::Report, sections};
+use crate::presentation::{Section, text};
 
 pub struct Layout {
     pub max_rows: usize,
@@ -25,31 +11,18 @@ pub struct Layout {
     pub next: String,
 }
 
-fn table(section: &Section, max_rows: usize) -> String {
-    let rows = section.rows.iter().take(max_rows).map(|row| {
-        let cells = row.iter().zip(&section.headings);
-        cells.map(|(cell, heading)| shortened(&cell.text, max_width(heading))).collect()
-    });
-    let caption = section.caption(max_rows).map(|caption| format!(" ({caption})"));
-    let table = table_of(&section.headings, rows).replace('\n', "\n  ");
-    format!("{}{}\n  {table}", section.title, caption.unwrap_or_default())
-}
-
 pub fn describe(report: &Report, layout: &Layout) -> String {
     let warnings = report.warnings.iter().map(|warning| format!("Warning: {warning}"));
     let mut parts: Vec<String> = warnings.collect();
     let add = |parts: &mut Vec<String>, section: Section| {
-        let max_rows = if section.extent.is_some() { layout.max_rows } else { usize::MAX };
-        if !section.rows.is_empty() {
-            parts.push(table(&section, max_rows));
-        }
+        parts.extend(text::table(&section, layout.max_rows));
     };
     if let Some(replayed) = &report.replay {
         let halves = replay_words::sentences(replayed, report.total)
             .into_iter()
             .zip(replay_words::sections(replayed));
         for (title, (sentences, tables)) in replay_words::TITLES.into_iter().zip(halves) {
-            parts.push(format!("{title}\n  - {}", sentences.join("\n  - ")));
+            parts.extend(text::sentences(title, &sentences));
             for section in tables {
                 add(&mut parts, section);
             }
@@ -57,9 +30,7 @@ pub fn describe(report: &Report, layout: &Layout) -> String {
         parts.extend([sections::overview(report), layout.next.clone()]);
         return parts.join("\n\n");
     }
-    if !report.findings.is_empty() {
-        parts.push(format!("Findings\n  - {}", report.findings.join("\n  - ")));
-    }
+    parts.extend(text::sentences("Findings", &report.findings));
     parts.push(sections::overview(report));
     if report.total.requests == 0 {
         return parts.join("\n\n");

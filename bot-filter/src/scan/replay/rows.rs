@@ -9,10 +9,8 @@ use serde::Serialize;
 use crate::{
     control::NetworkReport,
     policy::keyword::keyword,
-    scan::{
-        signs::Sign,
-        tally::{Extent, Load},
-    },
+    presentation::Extent,
+    scan::{signs::Sign, tally::Load},
 };
 
 keyword! {

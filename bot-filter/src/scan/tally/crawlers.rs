@@ -7,7 +7,7 @@ use jiff::{Timestamp, civil::Date, tz::Offset};
 use serde::Serialize;
 
 use super::{
-    heaviest::{Extent, Heaviest},
+    heaviest::Heaviest,
     rows::{ByVerdict, MAX_PATH_BYTES, PathRow, Top, cut, shown},
 };
 use crate::{
@@ -16,6 +16,7 @@ use crate::{
         crawler::{Category, Crawler},
         verdict::{Judgement, Verdict},
     },
+    presentation::Extent,
 };
 
 /// Googlebot reads this much of a file for Search, unless it is a PDF.

@@ -10,6 +10,8 @@ use std::{
 use foldhash::{HashMap, HashSet, quality::FixedState};
 use serde::Serialize;
 
+use crate::presentation::Extent;
+
 /// A table of texts also forgets when its keys take this much.
 const MAX_KEY_BYTES: usize = 5 << 20;
 
@@ -23,24 +25,6 @@ impl Load {
     pub fn add(&mut self, bytes: u64) {
         self.requests += 1;
         self.bytes = self.bytes.saturating_add(bytes);
-    }
-}
-
-/// How complete a table is.
-#[derive(Clone, Copy, Debug, Serialize)]
-pub struct Extent {
-    /// How many distinct keys there were.
-    pub total: u64,
-    pub total_is_estimate: bool,
-    /// Whether no small entry had to be forgotten.
-    pub exact: bool,
-    /// The most requests that any row can lack.
-    pub max_undercount: u64,
-}
-
-impl Extent {
-    pub fn exactly(total: usize) -> Self {
-        Self { total: total as u64, total_is_estimate: false, exact: true, max_undercount: 0 }
     }
 }
 
@@ -129,6 +113,7 @@ impl<K: Key, V> Heaviest<K, V> {
                 total_is_estimate: self.forgotten.level > 0,
                 exact: false,
                 max_undercount: self.max_undercount,
+                max_undercount_bytes: 0,
             };
         }
         drop(self.forgotten);

@@ -11,7 +11,7 @@ use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
 pub use bloom::Bloom;
 pub use crawlers::{CrawlerRow, Crawlers, Fault, Incident};
-pub use heaviest::{Extent, Heaviest, Load};
+pub use heaviest::{Heaviest, Load};
 use jiff::Timestamp;
 pub use others::{Others, Tables};
 pub use rows::{MAX_DISTINCT_ADDRESSES, Top};

@@ -6,12 +6,13 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::{
-    heaviest::{Extent, Heaviest, Load},
+    heaviest::{Heaviest, Load},
     rows::{MAX_DISTINCT_ADDRESSES, MAX_PATH_BYTES, PathRow, Top, cut, shown},
 };
 use crate::{
     control::NetworkReport,
     policy::networks::{Country, Networks},
+    presentation::Extent,
     scan::batch::Request,
 };
 
