@@ -11,6 +11,7 @@ use crate::{
         crawler::{Category, Crawler},
         verdict::{Evidence, Judgement, Verdict},
     },
+    request::hosts::HostPattern,
     time::Rate,
 };
 
@@ -97,10 +98,24 @@ impl PolicyKey {
     }
 }
 
-/// The `[policy]` table.
-#[derive(Debug)]
+/// One line of `[policy]`, or of a host's table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PolicyEntry {
+    pub key: PolicyKey,
+    pub action: Action,
+    /// The host whose table holds it. `None` is `[policy]` itself.
+    pub host: Option<HostPattern>,
+}
+
+/// The heading of a host's table in the configuration file, or else `[policy]`.
+pub fn table_name(host: Option<&HostPattern>) -> String {
+    host.map_or_else(|| "[policy]".into(), |host| format!("[policy.\"{host}\"]"))
+}
+
+/// The entries that are in force on one host.
+#[derive(Clone, Debug)]
 pub struct RequestPolicy {
-    entries: BTreeMap<PolicyKey, Action>,
+    entries: BTreeMap<PolicyKey, PolicyEntry>,
     /// Without DNS, a genuine crawler that has no other method is `unknown`.
     uses_dns: bool,
 }
@@ -111,11 +126,24 @@ impl RequestPolicy {
         catalog: &Catalog,
         uses_dns: bool,
     ) -> Result<Self> {
-        let mut policy = BTreeMap::from([(PolicyKey::Verdict(Verdict::Impostor), Action::Refuse)]);
+        let defaults = [(Verdict::Impostor.to_string(), Action::Refuse)];
+        let mut policy = Self { entries: BTreeMap::new(), uses_dns };
+        policy.replace(defaults.into_iter().chain(entries), None, catalog)?;
+        Ok(policy)
+    }
+
+    /// Puts the entries of `host`'s table in place of those with the same keys.
+    pub(crate) fn replace(
+        &mut self,
+        entries: impl IntoIterator<Item = (String, Action)>,
+        host: Option<&HostPattern>,
+        catalog: &Catalog,
+    ) -> Result<()> {
         for (key, action) in entries {
-            policy.insert(PolicyKey::parse(&key, catalog)?, action);
+            let key = PolicyKey::parse(&key, catalog)?;
+            self.entries.insert(key.clone(), PolicyEntry { key, action, host: host.cloned() });
         }
-        Ok(Self { entries: policy, uses_dns })
+        Ok(())
     }
 
     /// Whether the operator has set anything beyond the default.
@@ -124,37 +152,32 @@ impl RequestPolicy {
     }
 
     pub fn refuses_unknown(&self) -> bool {
-        self.entries.get(&PolicyKey::Verdict(Verdict::Unknown)) == Some(&Action::Refuse)
+        self.action_for(Verdict::Unknown) == Some(Action::Refuse)
     }
 
-    fn entry(&self, key: PolicyKey) -> Option<(PolicyKey, Action)> {
-        let action = *self.entries.get(&key)?;
-        Some((key, action))
+    fn action_for(&self, verdict: Verdict) -> Option<Action> {
+        Some(self.entries.get(&PolicyKey::Verdict(verdict))?.action)
     }
 
-    fn own_entry(&self, crawler: &Crawler) -> Option<(PolicyKey, Action)> {
+    fn own_entry(&self, crawler: &Crawler) -> Option<&PolicyEntry> {
         // Keys sort by kind, and most policies name no crawler, so this saves copying an id.
         let (PolicyKey::Crawler(_), _) = self.entries.last_key_value()? else { return None };
-        self.entry(PolicyKey::Crawler(crawler.id.clone()))
+        self.entries.get(&PolicyKey::Crawler(crawler.id.clone()))
     }
 
     /// A crawler's own entry, else its category's.
-    fn entry_by_name(&self, crawler: &Crawler) -> Option<(PolicyKey, Action)> {
-        self.own_entry(crawler).or_else(|| self.entry(PolicyKey::Category(crawler.category)))
+    fn entry_by_name(&self, crawler: &Crawler) -> Option<&PolicyEntry> {
+        self.own_entry(crawler).or_else(|| self.entries.get(&PolicyKey::Category(crawler.category)))
     }
 
-    fn entry_by_verdict(
-        &self,
-        judgement: &Judgement,
-        crawler: &Crawler,
-    ) -> Option<(PolicyKey, Action)> {
-        let (key, action) = self.entry(PolicyKey::Verdict(judgement.verdict))?;
+    fn entry_by_verdict(&self, judgement: &Judgement, crawler: &Crawler) -> Option<&PolicyEntry> {
+        let entry = self.entries.get(&PolicyKey::Verdict(judgement.verdict))?;
         let applies = match judgement.verdict {
             Verdict::Impostor => true,
             _ if self.own_entry(crawler).is_some() => false,
             // A failure of DNS or of a download is never a reason to refuse.
             Verdict::Unknown => {
-                action != Action::Refuse
+                entry.action != Action::Refuse
                     || matches!(
                         judgement.evidence,
                         Evidence::NoMethod | Evidence::Unsigned | Evidence::Unconfirmed
@@ -162,24 +185,20 @@ impl RequestPolicy {
             }
             _ => true,
         };
-        applies.then_some((key, action))
+        applies.then_some(entry)
     }
 
     /// The strictest entry that applies to a request. `None` lets it through.
-    pub fn choose(
-        &self,
-        claims: &[Arc<Crawler>],
-        judgement: &Judgement,
-    ) -> Option<(PolicyKey, Action)> {
+    pub fn choose(&self, claims: &[Arc<Crawler>], judgement: &Judgement) -> Option<&PolicyEntry> {
         let crawler =
             judgement.crawler.as_ref().filter(|_| judgement.verdict != Verdict::Exempt)?;
         // Refusing a crawler refuses any request that names it, even beside another.
         let mut named = claims.iter().filter_map(|claim| self.entry_by_name(claim));
-        let refusal = named.find(|(_, action)| *action == Action::Refuse);
+        let refusal = named.find(|entry| entry.action == Action::Refuse);
         let entries =
             [refusal, self.entry_by_name(crawler), self.entry_by_verdict(judgement, crawler)];
-        let strictest = entries.into_iter().flatten().max_by_key(|(_, action)| action.strictness());
-        strictest.filter(|(_, action)| *action != Action::Allow)
+        let strictest = entries.into_iter().flatten().max_by_key(|entry| entry.action.strictness());
+        strictest.filter(|entry| entry.action != Action::Allow)
     }
 
     /// What the genuine crawler gets when nothing has failed.
@@ -189,7 +208,7 @@ impl RequestPolicy {
         let judgement =
             Judgement { verdict, crawler: Some(crawler.clone()), evidence: Evidence::NoMethod };
         self.choose(std::slice::from_ref(crawler), &judgement)
-            .map_or(Action::Allow, |(_, action)| action)
+            .map_or(Action::Allow, |entry| entry.action)
     }
 
     fn search_crawlers<'a>(&self, catalog: &'a Catalog) -> impl Iterator<Item = (&'a str, Action)> {
@@ -216,7 +235,7 @@ impl RequestPolicy {
             let others = others.join(", ");
             warnings.push(format!(
                 "refusing {others} removes the site from search results; to keep one, give it its \
-                 own \"allow\" in [policy]"
+                 own \"allow\""
             ));
         }
         warnings
@@ -236,7 +255,7 @@ impl RequestPolicy {
                  fetch for days; raise the limit"
             ));
         }
-        if self.entries.get(&PolicyKey::Verdict(Verdict::Impostor)) == Some(&Action::Allow) {
+        if self.action_for(Verdict::Impostor) == Some(Action::Allow) {
             advice.push("`impostor = \"allow\"` lets in everyone who poses as a crawler; to try the policy out, use --dry-run".into());
         }
         advice

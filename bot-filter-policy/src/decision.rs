@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use ipnet::IpNet;
 
 use crate::{
-    actions::{Action, PolicyKey},
+    actions::PolicyEntry,
     bans::automatic::EarnedBan,
     identity::{crawler::Crawler, passes::pass::Pass, verdict::Judgement},
     keyword::keyword,
@@ -18,6 +18,7 @@ use crate::{
 pub(crate) const RETRY_WHEN_IN_DOUBT: Duration = Duration::from_secs(30);
 
 /// What is known of a request's client.
+#[derive(Clone, Copy)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Facts<'a> {
     /// `None` if the web server named no address.
@@ -28,6 +29,8 @@ pub struct Facts<'a> {
     pub networks: &'a Networks,
     /// Whether a ban holds the address. Something else may still outrank it.
     pub is_banned: bool,
+    /// Whether a rule with its own `dry-run` would have banned the address.
+    pub would_be_banned: bool,
     /// It is a verified crawler, and asks for what robots.txt has long disallowed.
     pub breaks_robots: bool,
     pub pass: Option<Pass>,
@@ -37,6 +40,11 @@ pub struct Facts<'a> {
 }
 
 impl Facts<'_> {
+    /// The facts as they are for a rule with its own `dry-run`.
+    pub fn in_a_dry_run(self) -> Self {
+        Self { is_banned: self.is_banned || self.would_be_banned, is_dry_run: true, ..self }
+    }
+
     /// The client's network, if a table of networks is loaded.
     pub fn asn(&self) -> Option<u32> {
         self.networks.find(self.client?.address).asn
@@ -82,6 +90,20 @@ pub enum Decision {
     },
 }
 
+/// What a request gets, and what the rules with their own `dry-run` would have made of it.
+pub struct Ruling {
+    /// It is the same as if those rules were not there.
+    pub decision: Decision,
+    /// `None` unless they are stricter.
+    pub dry_run: Option<Decision>,
+}
+
+impl From<Decision> for Ruling {
+    fn from(decision: Decision) -> Self {
+        Self { decision, dry_run: None }
+    }
+}
+
 /// The body of a challenge or a wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Form {
@@ -96,10 +118,7 @@ pub enum Cause {
     /// With the list's name.
     Blocklist(String),
     Robots,
-    Policy {
-        key: PolicyKey,
-        action: Action,
-    },
+    Policy(PolicyEntry),
     Rule {
         name: Arc<str>,
         /// The ban that this request has earned.
@@ -145,7 +164,7 @@ impl Cause {
             Self::Banned => "ban",
             Self::Blocklist(list) => list,
             Self::Robots => "robots.txt",
-            Self::Policy { key, .. } => key.name(),
+            Self::Policy(entry) => entry.key.name(),
             Self::Rule { name, .. } => name,
         }
     }

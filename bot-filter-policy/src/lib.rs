@@ -8,6 +8,7 @@ pub mod bans;
 pub mod counters;
 pub mod decision;
 pub mod engine;
+pub mod host_policies;
 pub mod identity;
 pub mod keyword;
 pub mod list;

@@ -303,11 +303,16 @@ impl List {
 
     /// Whether an address's absence from this list can be held against it.
     pub fn is_fresh(&self, now: Timestamp) -> bool {
+        self.error.is_none() && self.has_a_current_copy(now)
+    }
+
+    /// Whether its copy is a file or a recent download, even if the latest refresh has failed.
+    pub fn has_a_current_copy(&self, now: Timestamp) -> bool {
         let current = |snapshot: &Snapshot| {
             let recent = |at| now.duration_since(at).abs() < FRESH_FOR;
             snapshot.origin == Origin::File || snapshot.fetched_at.is_some_and(recent)
         };
-        self.error.is_none() && self.snapshot.as_ref().is_some_and(current)
+        self.snapshot.as_ref().is_some_and(current)
     }
 
     /// Whether it is a file or a mirror's copy that was made over a year ago. What a publisher

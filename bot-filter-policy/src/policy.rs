@@ -6,7 +6,8 @@ use crate::{
     actions::{Action, RequestPolicy},
     bans::strikes::AutomaticBans,
     counters::Meter,
-    decision::{Cause, Decision, Facts, RETRY_WHEN_IN_DOUBT},
+    decision::{Cause, Decision, Facts, RETRY_WHEN_IN_DOUBT, Ruling},
+    host_policies::HostPolicies,
     identity::{
         crawler::{Category, Crawler},
         verdict::Judgement,
@@ -18,7 +19,7 @@ use crate::{
 
 #[derive(Debug)]
 pub struct Policy {
-    pub actions: RequestPolicy,
+    pub actions: HostPolicies,
     /// The categories whose verified crawlers are refused when they break robots.txt.
     pub enforce_robots: Vec<Category>,
     pub automatic_bans: Option<AutomaticBans>,
@@ -32,7 +33,8 @@ impl Policy {
             RuleAction::Limit(rate) | RuleAction::Budget(rate) => Action::Limit(rate),
             _ => Action::Refuse,
         };
-        (self.actions.for_genuine(crawler) == Action::Allow).then(|| {
+        let is_let_in = |policy: &RequestPolicy| policy.for_genuine(crawler) == Action::Allow;
+        self.actions.all().all(is_let_in).then(|| {
             format!(
                 "rule {} does not stop the real {}, since rules never apply to a verified crawler; \
                  for that, set `{} = \"{action}\"` under [policy]",
@@ -41,7 +43,22 @@ impl Policy {
         })
     }
 
-    pub(crate) fn decide(&self, request: &Request, facts: &Facts, meter: Meter) -> Decision {
+    pub(crate) fn decide(&self, request: &Request, facts: &Facts, meter: Meter) -> Ruling {
+        let mut ruling = self.apply(request, facts, meter);
+        // A dry run's bans reach no kernel, so the requests that they would have kept out still come.
+        // A hint lets some of those past `/check`, and then only the log shows them.
+        let is_unchecked = facts.is_dry_run && request.seen == Seen::InLogAndAtCheck;
+        if (facts.would_be_banned || is_unchecked)
+            && ruling.decision == Decision::Pass
+            && !always_passes(&request.target)
+            && let Some(cause) = block(&facts.in_a_dry_run(), Traffic::Requests)
+        {
+            ruling.dry_run = Some(Decision::Refuse(cause));
+        }
+        ruling
+    }
+
+    fn apply(&self, request: &Request, facts: &Facts, meter: Meter) -> Ruling {
         if request.seen == Seen::InLogAndAtCheck {
             return self.rules.apply(request, facts, meter, Decision::Pass);
         }
@@ -50,11 +67,11 @@ impl Policy {
             && facts.client.is_some_and(|client| client.is_direct)
             && let Some(cause) = block(facts, Traffic::Packets)
         {
-            return Decision::Refuse(cause);
+            return Decision::Refuse(cause).into();
         }
         let decision = self.before_rules(request, facts, meter);
         if matches!(decision.cause(), Some(Cause::Banned | Cause::Blocklist(_))) {
-            return decision;
+            return decision.into();
         }
         self.rules.apply(request, facts, meter, decision)
     }
@@ -67,9 +84,8 @@ impl Policy {
         if (block.is_none() && crawler.is_none()) || always_passes(&request.target) {
             return Decision::Pass;
         }
-        let chosen = self.actions.choose(facts.claims, facts.judgement);
-        let is_refused_anyway =
-            chosen.as_ref().is_some_and(|(_, action)| *action == Action::Refuse);
+        let chosen = self.actions.on(&request.host).choose(facts.claims, facts.judgement);
+        let is_refused_anyway = chosen.is_some_and(|entry| entry.action == Action::Refuse);
         if let Some(cause) = block {
             // This may be a real crawler that a failure hides. A 403 would cost the site its place in
             // the index, while a pass would let any blocked client in by naming a crawler.
@@ -82,15 +98,18 @@ impl Policy {
         if facts.breaks_robots && self.enforce_robots.contains(&crawler.category) {
             return Decision::Refuse(Cause::Robots);
         }
-        let Some((key, action)) = chosen else { return Decision::Pass };
-        let cause = Cause::Policy { key, action };
-        match action {
+        let Some(entry) = chosen else { return Decision::Pass };
+        let cause = Cause::Policy(entry.clone());
+        match entry.action {
             Action::Allow => Decision::Pass,
             Action::Refuse => Decision::Refuse(cause),
-            Action::Limit(rate) => match meter.admit_crawler(&crawler.id, *verdict, rate) {
-                Ok(()) => Decision::Pass,
-                Err(retry_after) => Decision::Limit { cause, retry_after },
-            },
+            Action::Limit(rate) => {
+                let key = (crawler.id.clone(), *verdict, entry.host.clone());
+                match meter.admit_crawler(key, rate) {
+                    Ok(()) => Decision::Pass,
+                    Err(retry_after) => Decision::Limit { cause, retry_after },
+                }
+            }
         }
     }
 }

@@ -13,13 +13,17 @@ mod fleet;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
+mod history;
 mod http;
 mod kernel;
 mod key_directories;
 mod lists;
 mod logs;
 mod networks;
+mod notify;
+mod outcomes;
 mod presentation;
+mod report;
 mod scan;
 mod store;
 mod system;

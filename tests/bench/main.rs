@@ -3,6 +3,7 @@
 mod bulk;
 mod fleet;
 mod flood;
+mod history;
 mod nftables;
 mod options;
 mod packets;
@@ -54,6 +55,7 @@ fn measure(part: Part, lists: &samples::Lists, options: &Options) -> Result<()> 
         Part::Rules => rules::run(lab, lists),
         Part::Signatures => signatures::run(lab),
         Part::Swarm => swarm::run(lab),
+        Part::History => history::run(lab),
         Part::Tables => scan::tables(lab),
     }
     Ok(())

@@ -20,6 +20,7 @@ pub enum Part {
     Rules,
     Signatures,
     Swarm,
+    History,
 }
 
 #[derive(Parser)]

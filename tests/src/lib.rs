@@ -11,6 +11,7 @@ mod fixtures;
 pub mod fleet;
 pub mod forge;
 pub mod frames;
+pub mod history;
 pub mod http;
 mod list_server;
 mod network;
@@ -23,6 +24,7 @@ mod site;
 pub mod swarm;
 pub mod traffic;
 mod wait;
+pub mod webhook;
 
 pub use fixtures::{
     BROWSER, BUILT_IN_LIST, GOOGLE_RANGES, GOOGLEBOT, UNVERIFIED_MARK, VERIFIED_MARK, binary,

@@ -109,7 +109,38 @@ fn why_judges_the_claim_on_record_and_names_the_key_to_change() {
     drop(daemon);
     let _daemon = lab.listen(options);
     assert_eq!(lab.json("why 203.0.113.9")["verdict"], "impostor");
-    let forgotten = lab.json("why 198.51.100.9");
-    let since = &forgotten["records_since"].as_str().unwrap()[.."2026-01-01T00:00".len()];
-    assert!(forgotten["summary"].as_str().unwrap().contains(&format!("records since {since}")));
+    assert_eq!(lab.cli("why 198.51.100.9").success(), refused);
+    let unknown = lab.json("why 198.51.100.10");
+    let since = &unknown["records_since"].as_str().unwrap()[.."2026-01-01T00:00".len()];
+    assert!(unknown["summary"].as_str().unwrap().contains(&format!("records since {since}")));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_hosts_policy_holds_there_alone_and_why_names_its_table() {
+    let lab = Lab::enter();
+    let policy = |action| format!("[policy.'git.example.org']\nai-training = '{action}'");
+    lab.configure(&policy("refuse"));
+    let _daemon = lab.listen("--no-dns --list openai-gptbot=198.51.100.9");
+    let why = |more: &str| lab.cli(&format!("why 198.51.100.9 {more}")).success();
+    let elsewhere = why("--user-agent GPTBot");
+    assert!(
+        elsewhere.contains("On git.example.org, the policy for gptbot is `refuse`"),
+        "{elsewhere}"
+    );
+    assert!(why("--user-agent GPTBot --host git.example.org").contains("is blocked by"));
+
+    let get =
+        |host| check("198.51.100.9", "GPTBot/1.2", &[&format!("X-Forwarded-Host: {host}")]).status;
+    assert_eq!(["blog.example.org", "Git.example.org:443"].map(get), [200, 403]);
+    assert!(
+        why("").contains("`ai-training = \"allow\"` under [policy.\"git.example.org\"]"),
+        "{}",
+        why("")
+    );
+    assert!(why("--host blog.example.org").contains("is not blocked: bot-filter is not the cause"));
+
+    lab.configure(&policy("allow"));
+    lab.cli("reload").success();
+    assert!(!why("").contains("To undo") && why("").contains("was refused"), "{}", why(""));
 }

@@ -26,6 +26,7 @@ use crate::{
     address::subscriber,
     bans::breaker::Breaker,
     identity::{passes::pass::Pass, verdict::Verdict},
+    request::hosts::HostPattern,
     shards::{Shards, Value, locked},
     time::{Bucket, Now, Rate},
 };
@@ -46,14 +47,16 @@ pub enum Counted {
 /// A rule's id, and whose requests are counted.
 pub type CounterKey = (u64, Counted);
 
+/// Whose requests a limit of the policy counts together: a crawler's id, a verdict, and the host whose
+/// table holds the limit. Each verdict has its own, so that an impostor cannot use up a crawler's.
+pub type CrawlerKey = (String, Verdict, Option<HostPattern>);
+
 impl Value for Bucket {}
 
 impl Value for u32 {}
 
 pub struct Counters {
-    /// The limits of `[policy]`, by crawler. Each verdict has its own, so that an impostor cannot
-    /// use up a crawler's.
-    crawlers: Mutex<HashMap<(String, Verdict), Bucket>>,
+    crawlers: Mutex<HashMap<CrawlerKey, Bucket>>,
     windows: Shards<CounterKey, Window>,
     buckets: Shards<CounterKey, Bucket>,
     shared_limits: Shards<CounterKey, SharedLimit>,
@@ -131,9 +134,9 @@ impl Meter<'_> {
     }
 
     /// For a limit of `[policy]`: lets one request through, or fails with the time to wait.
-    pub fn admit_crawler(self, id: &str, verdict: Verdict, rate: Rate) -> Result<(), Duration> {
+    pub fn admit_crawler(self, key: CrawlerKey, rate: Rate) -> Result<(), Duration> {
         let mut buckets = locked(&self.counters.crawlers);
-        let stored = buckets.entry((id.into(), verdict)).or_default();
+        let stored = buckets.entry(key).or_default();
         let bucket = if self.is_preview { &mut stored.clone() } else { stored };
         bucket.take(rate, self.now.uptime)
     }

@@ -32,6 +32,13 @@ pub struct Context<'a> {
     pub now: Now,
 }
 
+impl Context<'_> {
+    /// The context as it is for a rule with its own `dry-run`.
+    pub(super) fn in_a_dry_run(self) -> Self {
+        Self { is_dry_run: true, ..self }
+    }
+}
+
 /// What a request may leave behind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Counting {
@@ -84,6 +91,7 @@ pub struct LookUp(pub IpAddr);
 /// What a request gets, and what follows from it.
 pub struct Answer {
     pub judgement: Judgement,
+    /// It is carried out unless `outcome` is of a dry run.
     pub decision: Decision,
     /// If a ban stops the request, the rule that made that ban.
     pub banned_by: Option<Arc<str>>,

@@ -16,7 +16,6 @@ use ipnet::IpNet;
 
 use self::second_look::SecondLook;
 use crate::{
-    actions::Action,
     address::{is_local, subscriber},
     bans::{
         automatic::EarnedBan,
@@ -25,7 +24,7 @@ use crate::{
         ledger::{Entry, Ledger},
     },
     counters::{Counters, Meter},
-    decision::{Cause, Decision, Facts, Outcome},
+    decision::{Cause, Decision, Facts, Outcome, Ruling},
     identity::{
         crawler::Crawler,
         judge::{Judge, MAX_LIST_AGE_FOR_A_MISS},
@@ -56,6 +55,8 @@ pub struct Engine {
     counters_apart: Counters,
     bans: BanIndex,
     second_look: SecondLook,
+    /// For the rules with their own `dry-run`. Their bans must take no room from real ones.
+    dry_second_look: SecondLook,
     learned: Learned,
     census: Census,
     signers: Signers,
@@ -129,29 +130,40 @@ impl Engine {
             protection: self.protection(context.judge),
             networks: context.networks,
             is_banned: address.is_some_and(|address| self.is_banned(context, address)),
+            would_be_banned: address
+                .is_some_and(|address| self.dry_ban(context, address).is_some()),
             breaks_robots: violation == Some(Violation::Settled),
             pass: visit.pass,
             can_be_challenged: visit.can_be_challenged,
             is_dry_run: context.is_dry_run,
         };
-        let decision = if is_a_signers_line {
-            Decision::Pass
+        let Ruling { decision, dry_run } = if is_a_signers_line {
+            Decision::Pass.into()
         } else {
             context.policy.decide(request, &facts, self.meter(visit.counting, now))
         };
         if is_recorded && decision != Decision::Pass {
             effects.extend(self.second_look.start(context, request, &facts, &decision));
         }
+        if is_recorded && let Some(dry_run) = &dry_run {
+            let context = context.in_a_dry_run();
+            effects.extend(self.dry_second_look.start(&context, request, &facts, dry_run));
+        }
+        let is_for_the_button = decision == Decision::Pass
+            && !context.is_dry_run
+            && context.policy.rules.is_for_the_button(request, &facts);
+        let (decision, is_dry_run) = match dry_run {
+            Some(dry_run) if decision == Decision::Pass && !is_for_the_button => (dry_run, true),
+            _ => (decision, context.is_dry_run),
+        };
         let may_be_hinted = decision == Decision::Pass
             && visit.proof.is_none()
             && !self.blocks_depend_on_http(context);
         let hint = may_be_hinted.then(visit.hint).flatten();
-        let outcome = Outcome::of(&decision, context.is_dry_run);
+        let outcome = Outcome::of(&decision, is_dry_run);
         let banned = address.filter(|_| decision.cause() == Some(&Cause::Banned));
-        let banned_by = banned.and_then(|address| self.rule_that_banned(context, address));
-        let is_for_the_button = decision == Decision::Pass
-            && !context.is_dry_run
-            && context.policy.rules.is_for_the_button(request, &facts);
+        let banned_by =
+            banned.and_then(|address| self.rule_that_banned(context, address, is_dry_run));
         Answer {
             judgement,
             decision,
@@ -182,7 +194,7 @@ impl Engine {
             && judgement.is_a_real_crawler()
         {
             // The operator may ban a crawler that the policy refuses anyway.
-            let lessons = if context.policy.actions.for_genuine(crawler) == Action::Refuse {
+            let lessons = if context.policy.actions.refuse_everywhere(crawler) {
                 Vec::from_iter(self.learned.forget(Finding::Crawler, client.address.into()))
             } else {
                 self.learned.learn(Finding::Crawler, client.address.into(), now.wall)
@@ -224,17 +236,22 @@ impl Engine {
 
     /// DNS has answered an [`Effect::LookUpAgain`].
     pub fn dns_answer(&self, context: &Context, address: IpAddr, names: &Names) -> Vec<Effect> {
-        self.second_look.dns_answer(context, address, names)
+        let mut effects = self.second_look.dns_answer(context, address, names);
+        effects.extend(self.dry_second_look.dns_answer(&context.in_a_dry_run(), address, names));
+        effects
     }
 
     /// A list has been fetched, or its fetch has failed.
     pub fn new_list(&self, context: &Context) -> Vec<Effect> {
-        self.second_look.new_list(context)
+        let mut effects = self.second_look.new_list(context);
+        effects.extend(self.dry_second_look.new_list(&context.in_a_dry_run()));
+        effects
     }
 
     /// Time has passed. It is called about once a second.
     pub fn tick(&self, now: Now) -> Vec<Effect> {
         self.second_look.tick(now);
+        self.dry_second_look.tick(now);
         self.counters.tidy(now);
         let surges = self.counters.budgets.changes(now).into_iter();
         let reports =
@@ -293,9 +310,10 @@ impl Engine {
         self.protection(judge).crawlers_to_trust(|address| self.bans.holds(address, judge.now))
     }
 
-    /// The cause of the ban that would hold the address, but for the dry run.
-    pub fn would_be_banned(&self, address: IpAddr, now: Now) -> Option<BanCause> {
-        self.second_look.pending.cause(address, true, now)
+    /// The cause of the ban that would hold the address, but for a dry run.
+    pub fn would_be_banned(&self, context: &Context, address: IpAddr) -> Option<BanCause> {
+        let pending = self.second_look.pending.cause(address, true, context.now);
+        pending.filter(|_| context.is_dry_run).or_else(|| self.dry_ban(context, address))
     }
 
     /// Whether the breaker has stopped the bans of impostors.
@@ -319,8 +337,25 @@ impl Engine {
             || self.bans.holds(address, context.now)
     }
 
-    fn rule_that_banned(&self, context: &Context, address: IpAddr) -> Option<Arc<str>> {
-        match self.second_look.pending.cause(address, context.is_dry_run, context.now) {
+    /// The cause of the ban that a rule with its own `dry-run` would have put on the address.
+    fn dry_ban(&self, context: &Context, address: IpAddr) -> Option<BanCause> {
+        let cause = self.dry_second_look.pending.cause(address, true, context.now)?;
+        // A reload may have ended the rule's dry run.
+        context.policy.rules.named(cause.rule()?)?.is_dry_run.then_some(cause)
+    }
+
+    fn rule_that_banned(
+        &self,
+        context: &Context,
+        address: IpAddr,
+        is_dry_run: bool,
+    ) -> Option<Arc<str>> {
+        let pending = if is_dry_run {
+            self.would_be_banned(context, address)
+        } else {
+            self.second_look.pending.cause(address, false, context.now)
+        };
+        match pending {
             Some(cause) => cause.rule().cloned(),
             None => self.bans.narrowest(address, context.now)?.rule,
         }

@@ -82,7 +82,7 @@ impl SecondLook {
         let ban = if let Some(ban) = decision.ban() {
             self.pending.add(ban, context.is_dry_run, context.now);
             ban.clone()
-        } else if matches!(decision, Decision::Refuse(Cause::Policy { .. })) {
+        } else if matches!(decision, Decision::Refuse(Cause::Policy(_))) {
             self.strike(context, request, facts, address, claim?)?
         } else {
             return None;

@@ -1,13 +1,13 @@
 //! Host names as operators write them: `example.com`, or `*.example.com`.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, str::FromStr, sync::Arc};
 
 use anyhow::{Result, ensure};
 use serde_with::DeserializeFromStr;
 
 /// In lower case, with no port and no final dot.
-#[derive(Clone, Debug, PartialEq, Eq, DeserializeFromStr)]
-pub struct HostPattern(String);
+#[derive(Clone, Debug, PartialEq, Eq, Hash, DeserializeFromStr)]
+pub struct HostPattern(Arc<str>);
 
 impl FromStr for HostPattern {
     type Err = anyhow::Error;
@@ -22,7 +22,7 @@ impl FromStr for HostPattern {
                 && !text.contains('/'),
             "{text:?} is not a host; write one like example.com or *.example.com, in ASCII"
         );
-        Ok(Self(name))
+        Ok(Self(name.into()))
     }
 }
 
@@ -43,6 +43,16 @@ impl HostPattern {
             }
             None => host.eq_ignore_ascii_case(self.0.as_bytes()),
         }
+    }
+
+    /// Whether it matches every host that `other` does.
+    pub fn covers(&self, other: &Self) -> bool {
+        self.matches(other.0.as_bytes())
+    }
+
+    /// Orders the patterns that match one host: the wildcards by their length, and then its own name.
+    pub fn narrowness(&self) -> (bool, usize) {
+        (!self.0.starts_with('*'), self.0.len())
     }
 }
 

@@ -4,8 +4,9 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::{lineage, token};
 use crate::{
-    actions::{Action, RequestPolicy},
+    actions::Action,
     identity::{catalog::Catalog, crawler::Crawler},
+    policy::Policy,
     rules::Rule,
 };
 
@@ -15,9 +16,13 @@ fn tokens_of(crawler: &Crawler) -> impl Iterator<Item = &str> {
     [&crawler.token].into_iter().chain(aliases).map(String::as_str)
 }
 
-pub fn robots_txt(catalog: &Catalog, policy: &RequestPolicy, rules: &[Rule]) -> String {
+/// With no `host`, it states `[policy]` and the traps of every host.
+pub fn robots_txt(catalog: &Catalog, policy: &Policy, host: Option<&str>) -> String {
+    let is_on_the_host = |rule: &&Rule| host.is_none_or(|host| rule.fits_host(host));
+    let rules = policy.rules.all().iter().filter(is_on_the_host);
+    let policy = policy.actions.on(host.unwrap_or_default());
     // Only a trap that is set for everyone can be stated for everyone.
-    let traps = rules.iter().filter(|rule| {
+    let traps = rules.filter(|rule| {
         rule.is_trap() && rule.from.is_empty() && rule.agents.is_empty() && rule.statuses.is_empty()
     });
     let traps = traps.flat_map(|rule| &rule.paths).map(|path| format!("Disallow: {path}\n"));

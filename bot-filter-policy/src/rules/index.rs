@@ -33,6 +33,10 @@ impl RuleSet {
     pub fn and(self, other: &Self) -> Self {
         Self(std::array::from_fn(|word| self.0[word] & other.0[word]))
     }
+
+    pub fn without(self, other: &Self) -> Self {
+        Self(std::array::from_fn(|word| self.0[word] & !other.0[word]))
+    }
 }
 
 impl FromIterator<usize> for RuleSet {

@@ -22,11 +22,10 @@ use self::{
     index::{RuleSet, WordIndex},
     outcome::MatchedRequest,
     paths::Readings,
-    rule::any_or_none,
 };
 use crate::{
     counters::Meter,
-    decision::{Cause, Decision, Facts},
+    decision::{Cause, Decision, Facts, Ruling},
     identity::passes::button,
     list::{List, ListSpec},
     list_set::ListSet,
@@ -47,6 +46,8 @@ pub struct Rules {
     counted_in_the_log: RuleSet,
     /// The challenges and the budgets.
     challenging: RuleSet,
+    /// The rules with their own `dry-run`.
+    dry: RuleSet,
 }
 
 const TOO_MANY_REQUESTS: u16 = 429;
@@ -70,6 +71,7 @@ impl Rules {
         Ok(Self {
             counted_in_the_log: (0..rules.len()).filter(is_left_to_the_log).collect(),
             challenging: (0..rules.len()).filter(|index| rules[*index].challenges()).collect(),
+            dry: (0..rules.len()).filter(|index| rules[*index].is_dry_run).collect(),
             paths: WordIndex::of_patterns(&rules, |rule| &rule.paths)?,
             exceptions: WordIndex::of_patterns(&rules, |rule| &rule.exceptions)?,
             agents: WordIndex::of_agents(&rules)?,
@@ -87,6 +89,10 @@ impl Rules {
         &self.all
     }
 
+    pub fn named(&self, name: &str) -> Option<&Rule> {
+        self.all.iter().find(|rule| *rule.name == *name)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.all.is_empty()
     }
@@ -98,7 +104,9 @@ impl Rules {
 
     /// Whether the request is for the daemon itself, from the button of a challenge's page.
     pub(crate) fn is_for_the_button(&self, request: &Request, facts: &Facts) -> bool {
-        self.have_challenges() && facts.can_be_challenged && button::is_pressed(request)
+        !self.challenging.clone().without(&self.dry).is_empty()
+            && facts.can_be_challenged
+            && button::is_pressed(request)
     }
 
     /// The index of the first `allow` rule whose list has not loaded. The rules below it wait.
@@ -151,15 +159,15 @@ impl Rules {
         facts: &Facts,
         meter: Meter,
         earlier: Decision,
-    ) -> Decision {
-        let Some(client) = facts.client else { return earlier };
+    ) -> Ruling {
+        let Some(client) = facts.client else { return earlier.into() };
         if self.is_empty() || facts.judgement.is_a_real_crawler() || request.is_masked {
-            return earlier;
+            return earlier.into();
         }
         if (request.seen, request.status) == (Seen::InLogAndAtCheck, TOO_MANY_REQUESTS)
             && meter.take_wait(client.address)
         {
-            return earlier;
+            return earlier.into();
         }
         let lists = facts.protection.lists;
         let mut matching = self.matching(request, lists, client.address);
@@ -181,14 +189,28 @@ impl Rules {
             || facts.protection.from_rules(client.address)
             || safeguards::is_open_to_all(request)
         {
-            return earlier;
+            return earlier.into();
         }
-        // A banned client gets here with a rented identity, or in a log. It must not earn the ban again.
-        if facts.is_banned && !is_shared && !facts.judgement.evidence.is_in_doubt() {
-            return earlier.or_stricter(Decision::Refuse(Cause::Banned));
+        let apply = |rules: RuleSet, facts: &Facts, earlier: Decision| {
+            if rules.is_empty() {
+                return earlier;
+            }
+            // A banned client gets here with a rented identity, or in a log. It must not earn the ban again.
+            if facts.is_banned && !is_shared && !facts.judgement.evidence.is_in_doubt() {
+                return earlier.or_stricter(Decision::Refuse(Cause::Banned));
+            }
+            let matched =
+                MatchedRequest { settings: &self.settings, request, facts, client, meter };
+            self.apply_each(&matched, rules, earlier)
+        };
+        let dry = matching.clone().and(&self.dry);
+        // A replay and the daemon's own dry run show what every rule would do, so none is set apart.
+        if dry.is_empty() || facts.is_dry_run || request.is_replayed {
+            return apply(matching, facts, earlier).into();
         }
-        let matched = MatchedRequest { settings: &self.settings, request, facts, client, meter };
-        self.apply_each(&matched, matching, earlier)
+        let decision = apply(matching.without(&dry), facts, earlier);
+        let with_the_dry = apply(dry, &facts.in_a_dry_run(), decision.clone());
+        Ruling { dry_run: (with_the_dry != decision).then_some(with_the_dry), decision }
     }
 
     fn apply_each(&self, matched: &MatchedRequest, rules: RuleSet, earlier: Decision) -> Decision {
@@ -205,9 +227,9 @@ impl Rules {
             && !self.is_for_the_button(matched.request, matched.facts)
         {
             decision = matched.admit(challenging.map(|index| &self.all[index]));
-        }
-        if matches!(decision, Decision::Wait { .. }) && !self.counted_in_the_log.is_empty() {
-            matched.meter.note_wait(matched.client.address);
+            if matches!(decision, Decision::Wait { .. }) && !self.counted_in_the_log.is_empty() {
+                matched.meter.note_wait(matched.client.address);
+            }
         }
         // A request that is stopped costs the site nothing, so it uses up no other rule's limit.
         if decision != Decision::Pass {
@@ -256,7 +278,7 @@ impl Rules {
             if candidates.is_empty() { RuleSet::default() } else { found_in(&self.exceptions) };
         candidates.filter(move |index| {
             let rule = &self.all[*index];
-            any_or_none(&rule.hosts, |host| host.matches(request.host.as_bytes()))
+            rule.fits_host(&request.host)
                 && readings.fit(rule, by_exception.has(*index))
                 && !readings.are_let_off(rule, only_reads)
         })

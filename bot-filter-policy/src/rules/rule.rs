@@ -118,6 +118,7 @@ impl fmt::Display for RuleAction {
 
 /// A request matches when each key that has values matches; within a key, any value will do.
 #[derive(Clone, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a key of the rule")]
 pub struct Rule {
     pub name: Arc<str>,
     /// Stands for the rule in the counters, which a reload keeps unless the rule's counting changes.
@@ -148,6 +149,8 @@ pub struct Rule {
     pub spares_linked: bool,
     /// The count, below `after`'s, from which requests get 429.
     pub limit_after: Option<NonZeroU32>,
+    /// Whether it only counts and records, and stops nobody.
+    pub is_dry_run: bool,
     /// The recipe that it comes from.
     pub recipe: Option<&'static str>,
     /// Where it was written, for messages.
@@ -178,6 +181,10 @@ impl Rule {
     /// sake of a few User-Agents.
     pub fn is_hinted_by_target(&self) -> bool {
         self.agents.is_empty() || self.has_narrow_paths()
+    }
+
+    pub fn fits_host(&self, host: &str) -> bool {
+        any_or_none(&self.hosts, |own| own.matches(host.as_bytes()))
     }
 
     /// Whether its `method` and `status` fit. A request whose method is not known counts as a GET.

@@ -26,6 +26,7 @@ const MAX_VALUE_BYTES: usize = 256;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
+#[expect(clippy::struct_excessive_bools, reason = "each is a key of the rule")]
 struct Written {
     name: String,
     #[serde(default)]
@@ -58,6 +59,8 @@ struct Written {
     #[serde(default)]
     spare_linked: bool,
     per: Option<Per>,
+    #[serde(default)]
+    dry_run: bool,
 }
 
 impl Written {
@@ -177,6 +180,10 @@ impl TryFrom<Written> for Rule {
             !written.spare_linked || matches!(action, RuleAction::Ban { .. }),
             "`spare-linked` goes only with a ban"
         );
+        ensure!(
+            !written.dry_run || action != RuleAction::Allow,
+            "an allow stops nobody, so it has no `dry-run`; take that out"
+        );
         let reads = |method: &MethodText| ["GET", "HEAD"].contains(&&*method.0);
         ensure!(
             !matches!(action, RuleAction::Challenge { .. })
@@ -209,6 +216,7 @@ impl TryFrom<Written> for Rule {
             distinct: written.distinct,
             spares_linked: written.spare_linked,
             limit_after: written.limit_after.map(|limit| limit.0),
+            is_dry_run: written.dry_run,
             recipe: None,
             place: String::new(),
         })

@@ -92,7 +92,9 @@ fn a_dry_run_takes_the_same_steps_and_reports_the_ban() {
     let effects = site.engine.dns_answer(&dry_run, address, &no_name());
     assert!(matches!(effects[..], [Effect::Report(Report::WouldBan(_))]), "{effects:?}");
     let would_be_banned = |hours| {
-        site.engine.would_be_banned(address, START.after(Duration::from_hours(hours))).is_some()
+        let now = START.after(Duration::from_hours(hours));
+        let context = Context { is_dry_run: true, now, ..site.context() };
+        site.engine.would_be_banned(&context, address).is_some()
     };
     assert_eq!([4, 5].map(would_be_banned), [true, false]);
 }

@@ -105,7 +105,7 @@ pub fn policy(entries: &str) -> Policy {
     let entries = entries.split(',').filter_map(|entry| entry.split_once('='));
     let entries = entries.map(|(key, action)| (key.into(), action.parse().unwrap()));
     Policy {
-        actions: RequestPolicy::new(entries, &CATALOG, true).unwrap(),
+        actions: RequestPolicy::new(entries, &CATALOG, true).unwrap().into(),
         enforce_robots: vec!["ai-training".parse().unwrap()],
         automatic_bans: None,
         rules: rules("", &mut Vec::new()),

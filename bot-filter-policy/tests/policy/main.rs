@@ -3,7 +3,9 @@
 mod bans;
 mod challenges;
 mod decisions;
+mod dry_rules;
 mod fixtures;
+mod hosts;
 mod passes;
 mod protection;
 mod recipes;

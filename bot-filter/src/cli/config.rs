@@ -81,6 +81,7 @@ fn check(context: &Context, options: Options) -> Result<()> {
         warnings: [
             settings.warnings(&interface::ephemeral_ports()),
             advice,
+            Vec::from_iter(settings.dry_rules_note()),
             judge.outdated_lists(&settings.catalog),
             Vec::from_iter(networks::waiting(&sources, &networks)),
             absent,

@@ -13,7 +13,8 @@ use crate::{
         origins::{Origin, Setting},
     },
     control::{Call, ControlClient},
-    kernel,
+    kernel, networks,
+    policy::networks::Networks,
 };
 
 pub const ERROR: u8 = 2;
@@ -43,6 +44,14 @@ impl Context {
 
     pub fn settings(&self, flags: Options) -> Result<Settings> {
         self.invocation(flags).settings()
+    }
+
+    /// The daemon loads no table that it does not need, but `scan` or `check` may have cached one.
+    pub fn cached_networks(&self) -> Networks {
+        let open =
+            |settings: Settings| networks::open_all(&settings.networks, &settings.fixed.state_dir);
+        let sources = self.settings(Options::default()).and_then(open).unwrap_or_default();
+        networks::combine(&sources, false)
     }
 
     /// The options that are on the command line, by their keys in the file.

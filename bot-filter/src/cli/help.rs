@@ -1,12 +1,12 @@
 //! Arranges each command's help: which options it shows, in which groups, and its examples.
 
-use clap::Command;
+use clap::{Arg, Command};
 
 use super::scan::REPLAY_FLAGS;
 use crate::config::options::{self, Options};
 
-/// The options of `run` that most sites use.
-const COMMON_FLAGS: [&str; 10] = [
+/// The options of `run` that most sites use. `-h` shows only these.
+const COMMON_FLAGS: [&str; 12] = [
     "iface",
     "listen",
     "follow",
@@ -17,6 +17,8 @@ const COMMON_FLAGS: [&str; 10] = [
     "trusted-proxy",
     "ban-impostors",
     "dry-run",
+    "notify",
+    "metrics",
 ];
 
 /// Each example is in the help of every command that it starts with.
@@ -26,6 +28,8 @@ const EXAMPLES: &[&str] = &[
     "scan /var/log/nginx/access.log",
     "scan /var/log/nginx/access.log --since 7d --html report.html",
     "scan /var/log/nginx/access.log --recipe rate-cap",
+    "report",
+    "report --since 7d --html report.html",
     "status",
     "stats --watch",
     "top",
@@ -47,9 +51,11 @@ const EXAMPLES: &[&str] = &[
     "doctor --url https://example.com/",
     "robots test robots.txt /private/ --crawler Googlebot",
     "robots generate --policy ai-training=refuse",
+    "robots generate --host git.example.org",
     "config check --config new.toml",
     "config show",
     "reload",
+    "notify",
     "detach",
     "generate bash",
 ];
@@ -66,7 +72,11 @@ pub fn arrange(program: Command) -> Command {
 
 fn with_groups(command: Command) -> Command {
     match command.get_name() {
-        "run" => group(Options::present(command, options::HEADINGS), &COMMON_FLAGS, "Common"),
+        "run" => {
+            let is_rare = |arg: &Arg| arg.get_help_heading() != Some("Common");
+            group(Options::present(command, options::HEADINGS), &COMMON_FLAGS, "Common")
+                .mut_args(|arg| if is_rare(&arg) { arg.hide_short_help(true) } else { arg })
+        }
         "scan" => {
             let command = Options::present(command, &[options::LISTS, options::LOGS]);
             group(command, &REPLAY_FLAGS, "Replay")
@@ -97,10 +107,14 @@ fn with_examples(command: Command, path: &str) -> Command {
             text += example;
         }
     }
+    let mut command = command.after_help(text.clone());
+    if command.get_arguments().any(Arg::is_hide_short_help_set) {
+        let more =
+            format!("{text}\n\nThese are the common options. `{path} --help` shows them all.");
+        command = command.after_long_help(text).after_help(more);
+    }
     // A long list of options would push them out of sight.
-    command
-        .help_template("{about-with-newline}\n{usage-heading} {usage}{after-help}\n\n{all-args}")
-        .after_help(text)
+    command.help_template("{about-with-newline}\n{usage-heading} {usage}{after-help}\n\n{all-args}")
 }
 
 #[cfg(test)]

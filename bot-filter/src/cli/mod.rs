@@ -10,9 +10,11 @@ mod doctor;
 mod generate;
 mod help;
 mod lists;
+mod notify;
 mod output;
 mod rates;
 mod recipes;
+mod report;
 mod robots;
 mod scan;
 mod snippet;
@@ -56,6 +58,8 @@ struct Arguments {
 enum Command {
     /// Report on access logs: who loads the site, and what real crawlers got
     Scan(scan::Arguments),
+    /// Say what was stopped, or would have been in a dry run, and who may have been harmed
+    Report(report::Arguments),
     /// Run the daemon. SIGHUP reloads; SIGINT and SIGTERM stop it
     Run(Options),
     /// Show what is attached, and the state of each list
@@ -108,6 +112,8 @@ enum Command {
     Config(config::Action),
     /// Make the daemon read its configuration again, and wait for the result
     Reload,
+    /// Send a test message to the daemon's webhook
+    Notify,
     /// Remove the kernel programs and their pins, and stop the daemon if it runs
     Detach,
     /// Print the man page or a shell's completions
@@ -156,6 +162,8 @@ fn dispatch(Arguments { command, context }: Arguments) -> Result<ExitCode> {
         Command::Recipes { name } => recipes::run(&context, name)?,
         Command::Check(arguments) => return check::run(&context, arguments),
         Command::Scan(arguments) => scan::run(&context, &arguments)?,
+        Command::Report(arguments) => report::run(&context, &arguments)?,
+        Command::Notify => notify::run(&context)?,
         Command::Status => status::run(&context)?,
         Command::Stats { watch: false } => stats::run(&context)?,
         Command::Stats { watch: true } => stats::watch(&context)?,

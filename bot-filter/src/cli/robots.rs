@@ -18,7 +18,7 @@ use crate::{
     lists::download,
     policy::{
         identity::{catalog::Catalog, crawler::Obedience},
-        request::path,
+        request::{hosts::HostPattern, path},
         robots,
         robots::{Decision, Robots},
     },
@@ -30,7 +30,16 @@ pub enum Action {
     /// Say whether a URL may be crawled, and which line decides. Exits 1 if it may not
     Test(Test),
     /// Print the robots.txt that matches the policy
-    Generate(Box<Options>),
+    Generate(Box<Generate>),
+}
+
+#[derive(clap::Args)]
+pub struct Generate {
+    /// The host that the file is for, if it has a policy or traps of its own
+    #[arg(long, value_name = "HOST")]
+    host: Option<HostPattern>,
+    #[command(flatten)]
+    options: Options,
 }
 
 #[derive(clap::Args)]
@@ -69,19 +78,20 @@ struct Report {
 }
 
 pub fn run(context: &Context, action: Action) -> Result<ExitCode> {
-    let options = match action {
-        Action::Test(arguments) => return test(context, &arguments),
-        Action::Generate(options) => *options,
-    };
-    let settings = context.settings(options)?;
-    let (text, warnings) = (
-        robots::generate::robots_txt(
-            &settings.catalog,
-            &settings.policy.actions,
-            settings.policy.rules.all(),
-        ),
-        settings.policy.actions.warnings(&settings.catalog),
-    );
+    match action {
+        Action::Test(arguments) => test(context, &arguments),
+        Action::Generate(arguments) => generate(context, *arguments),
+    }
+}
+
+fn generate(context: &Context, Generate { host, options }: Generate) -> Result<ExitCode> {
+    let (settings, host) = (context.settings(options)?, host.map(|host| host.to_string()));
+    let text = robots::generate::robots_txt(&settings.catalog, &settings.policy, host.as_deref());
+    let policies = &settings.policy.actions;
+    let mut warnings = policies.on(host.as_deref().unwrap_or_default()).warnings(&settings.catalog);
+    for (own, _) in policies.hosts().iter().filter(|_| host.is_none()) {
+        warnings.push(format!("{own} has a policy of its own; print its file with --host '{own}'"));
+    }
     for warning in &warnings {
         warn!("{warning}");
     }

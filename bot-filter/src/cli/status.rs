@@ -90,15 +90,16 @@ fn describe(status: &Status) -> String {
 }
 
 fn describe_rules(status: &Status) -> String {
-    let drops =
-        |rule: &RuleStatus| rule.bans > 0 && !status.interfaces.is_empty() && !status.dry_run;
+    let is_dry = |rule: &RuleStatus| status.dry_run || rule.dry_run;
+    let drops = |rule: &RuleStatus| rule.bans > 0 && !status.interfaces.is_empty() && !is_dry(rule);
     let rows = status.rules.iter().map(|rule| {
         let stopped = match rule.requests + rule.blocked {
             0 if drops(rule) => "in the kernel".into(),
             requests if drops(rule) => format!("{requests}, and in the kernel"),
             requests => requests.to_string(),
         };
-        [rule.name.clone(), rule.action.clone(), stopped, rule.bans.to_string()]
+        let action = rule.action.clone() + if rule.dry_run { ", dry run" } else { "" };
+        [rule.name.clone(), action, stopped, rule.bans.to_string()]
     });
     let mut text = table(["RULE", "ACTION", "STOPPED>", "BANS>"], rows);
     let challenging = status.rules.iter().filter_map(|rule| Some((rule, rule.challenges?)));
@@ -108,7 +109,7 @@ fn describe_rules(status: &Status) -> String {
             // A pass may come from another rule's challenge, or another host's.
             let share =
                 (solved * 100).checked_div(shown).map(|share| format!("{}%", share.min(100)));
-            let share = share.filter(|_| !status.dry_run);
+            let share = share.filter(|_| !is_dry(rule));
             [
                 rule.name.clone(),
                 or_dash(demand),

@@ -6,10 +6,8 @@ use anyhow::Result;
 
 use super::context::Context;
 use crate::{
-    config::options::Options,
     control::{Call, Explanation, NetworkReport},
-    networks,
-    policy::address::parse_address,
+    policy::{address::parse_address, request::hosts::HostPattern},
     terminal::text::printable,
 };
 
@@ -21,12 +19,16 @@ pub struct Arguments {
     /// Also explain what a request with this User-Agent gets
     #[arg(long, value_name = "UA", allow_hyphen_values = true)]
     user_agent: Option<String>,
+    /// The host that the request is for [default: that of its latest stopped request]
+    #[arg(long, value_name = "HOST")]
+    host: Option<HostPattern>,
 }
 
-pub fn run(context: &Context, Arguments { address, user_agent }: Arguments) -> Result<()> {
-    let mut why: Explanation = context.ask(&Call::Why { address, user_agent })?;
+pub fn run(context: &Context, Arguments { address, user_agent, host }: Arguments) -> Result<()> {
+    let host = host.map(|host| host.to_string());
+    let mut why: Explanation = context.ask(&Call::Why { address, user_agent, host })?;
     if why.judgement.network.is_none() {
-        why.judgement.network = cached_network(context, address);
+        why.judgement.network = NetworkReport::new(context.cached_networks().find(address));
     }
     context.output.report(&why, |why| {
         let identity =
@@ -46,11 +48,4 @@ pub fn run(context: &Context, Arguments { address, user_agent }: Arguments) -> R
             rows.filter_map(|(label, text)| Some(format!("\n  {label:<9} {}", printable(&text?))));
         why.summary.clone() + &rows.collect::<String>()
     })
-}
-
-/// The daemon loads no table that it does not need, but `scan` or `check` may have cached one.
-fn cached_network(context: &Context, address: IpAddr) -> Option<NetworkReport> {
-    let settings = context.settings(Options::default()).ok()?;
-    let sources = networks::open_all(&settings.networks, &settings.fixed.state_dir).ok()?;
-    NetworkReport::new(networks::combine(&sources, false).find(address))
 }

@@ -11,6 +11,7 @@ use ipnet::IpNet;
 
 use super::{origins, settings::Settings};
 use crate::policy::{
+    actions::RequestPolicy,
     address::{is_too_wide, local_prefixes},
     identity::catalog::{MAIN_LIST, META_LIST},
     list::{List, ListSpec, Role, Standing},
@@ -52,7 +53,7 @@ impl Settings {
         if self.robots.is_empty() && !self.policy.enforce_robots.is_empty() {
             warnings.push("--enforce-robots does nothing without --robots".into());
         }
-        warnings.extend(self.policy.actions.warnings(&self.catalog));
+        warnings.extend(self.policy.actions.remarks(|policy| policy.warnings(&self.catalog)));
         if self.policy.automatic_bans.is_some()
             && self.fixed.listen.is_none()
             && self.follow.is_empty()
@@ -83,7 +84,7 @@ impl Settings {
     pub fn advice(&self, lists: &[List]) -> Vec<String> {
         let mut advice = Vec::from_iter(self.blocks_certificates(lists));
         advice.extend(lists.iter().filter_map(holds_too_much));
-        advice.extend(self.policy.actions.advice(&self.catalog));
+        advice.extend(self.policy.actions.remarks(|policy| policy.advice(&self.catalog)));
         advice.extend(self.refuses_meta());
         advice.extend(self.claimed_by_browsers());
         advice.extend(self.blocked_networks());
@@ -121,7 +122,7 @@ impl Settings {
         }
         if self.fixed.listen.is_none()
             && !self.interfaces.is_empty()
-            && self.policy.actions.is_chosen()
+            && self.policy.actions.all().any(RequestPolicy::is_chosen)
         {
             advice.push(
                 "the policy does nothing without --listen, since only a web server sees the \
@@ -169,7 +170,8 @@ impl Settings {
     fn refuses_meta(&self) -> Option<String> {
         let needs_the_table =
             self.lists.iter().any(|spec| spec.name == META_LIST && spec.has_selectors());
-        (self.policy.actions.refuses_unknown() && needs_the_table && !self.needs_networks).then(|| {
+        let refuses_unknown = self.policy.actions.all().any(RequestPolicy::refuses_unknown);
+        (refuses_unknown && needs_the_table && !self.needs_networks).then(|| {
             format!(
                 "`unknown = \"refuse\"` refuses Meta's crawlers, and so its link previews, because \
                  they verify by their network; to load the table of networks, set `networks = [\"{}\"]`",

@@ -21,7 +21,7 @@ impl Paths {
             stalls::read(path).with_context(|| format!("cannot read {}", path.display()))?;
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
         let mut options: Options = toml::from_str(&text)
-            .map_err(|error| with_fix(&text, error))
+            .map_err(|error| with_fix(&text, &error))
             .with_context(|| path.display().to_string())?;
         for rule in &mut options.rule {
             let line = text[..rule.span().start].matches('\n').count() + 1;
@@ -50,7 +50,8 @@ impl Paths {
 }
 
 /// Names the fix for the mistakes whose errors puzzle those who are new to TOML.
-fn with_fix(text: &str, error: toml::de::Error) -> anyhow::Error {
+fn with_fix(text: &str, error: &toml::de::Error) -> anyhow::Error {
+    let (message, error) = (error.message(), without_secrets(text, error));
     // An option that is added at the end of the file lands in its last table.
     let file: toml::Table = text.parse().unwrap_or_default();
     let tables = file.iter().filter_map(|(name, value)| {
@@ -58,17 +59,29 @@ fn with_fix(text: &str, error: toml::de::Error) -> anyhow::Error {
         Some((name, last.unwrap_or(value).as_table()?))
     });
     let mut keys = tables.flat_map(|(name, table)| table.keys().map(move |key| (name, key)));
-    if let Some((table, key)) = keys.find(|(_, key)| origins::is_option(key)) {
+    let is_misplaced = |(table, key): &(&String, &String)| {
+        origins::is_option(key) && (table.as_str(), key.as_str()) != ("rule", "dry-run")
+    };
+    if let Some((table, key)) = keys.find(is_misplaced) {
         return anyhow::anyhow!(
             "{error}`{key}` is inside [{table}]; move it above the first table"
         );
     }
-    let message = error.message();
     if message.ends_with("expected a sequence") {
         anyhow::anyhow!("{error}This key takes a list; put its value in [brackets]")
     } else if message.starts_with("invalid type: map") {
         anyhow::anyhow!("{error}If the name holds a dot, put it in quotes, like \"bigsur.ai\"")
     } else {
-        error.into()
+        anyhow::anyhow!(error)
     }
+}
+
+/// An error quotes its line, and goes to the log and to `status`. A URL in that line may be a secret.
+fn without_secrets(text: &str, error: &toml::de::Error) -> String {
+    let shown = error.to_string();
+    let Some(span) = error.span().filter(|_| shown.contains("://")) else { return shown };
+    let line = text[..span.start].matches('\n').count() + 1;
+    let hide = |word| if str::contains(word, "://") { "(a URL)" } else { word };
+    let words: Vec<&str> = error.message().split(' ').map(hide).collect();
+    format!("TOML parse error at line {line}: {}\n", words.join(" "))
 }

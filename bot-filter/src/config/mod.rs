@@ -5,9 +5,11 @@ mod file;
 mod fixed;
 mod key_files;
 mod lists;
+pub mod moments;
 pub mod options;
 pub mod origins;
 mod paths;
+mod policy;
 mod rules;
 mod settings;
 pub mod unit;
@@ -37,8 +39,8 @@ use crate::{
     formats::logs::{Choice, FieldKey, Part},
     http::Endpoint,
     kernel::Installation,
+    notify::Webhook,
     policy::{
-        actions::RequestPolicy,
         bans::strikes::AutomaticBans,
         identity::catalog::{Catalog, META_LIST},
         list::{ListSpec, Location},
@@ -96,11 +98,7 @@ impl Invocation {
             logs: log_choice(&options),
             robots: options.robots.clone().unwrap_or_default(),
             policy: Policy {
-                actions: RequestPolicy::new(
-                    options.policy.clone().into_iter().chain(flagged),
-                    &catalog,
-                    uses_dns,
-                )?,
+                actions: policy::build(&options.policy, flagged, &catalog, uses_dns)?,
                 rules,
                 enforce_robots: options.enforce_robots.clone().unwrap_or_default(),
                 automatic_bans: Some(automatic_bans)
@@ -108,6 +106,7 @@ impl Invocation {
             },
             callers: trusted_callers(&options)?,
             contact: options.contact.clone(),
+            webhook: Webhook::new(options.notify.as_deref(), options.notify_file.as_deref())?,
             awaiting_restart: Vec::new(),
             written: origins::all(&self.given, &file, &fixed),
             fixed,

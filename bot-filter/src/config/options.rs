@@ -9,15 +9,17 @@ use std::{
 use clap::builder::BoolishValueParser;
 use serde::Deserialize;
 
-use super::values::{
-    Account, LogFormat, NameServer, NamedSource, Period, PolicyFlag, RobotsFile, keywords,
+use super::{
+    policy::PolicyValue,
+    values::{
+        Account, LogFormat, NameServer, NamedSource, Period, PolicyFlag, RobotsFile, keywords,
+    },
 };
 use crate::{
     challenge_page::Contact,
     formats::logs::{FieldKey, FormatName},
     http::Endpoint,
     policy::{
-        actions::Action,
         identity::{catalog::Entries, crawler::Category},
         list::Location,
         packets::{Attach, MarkMask, Ports, Unverified},
@@ -179,6 +181,12 @@ options! {
         /// Serve /metrics and /healthz here
         #[arg(value_name = "ADDR:PORT|unix:PATH")]
         metrics: Endpoint,
+        /// Post a message to this webhook of Slack, Mattermost or the like when something needs you
+        #[arg(value_name = "URL")]
+        notify: String,
+        /// A file that holds that URL, so that other users cannot read it
+        #[arg(value_name = "FILE")]
+        notify_file: PathBuf,
         /// The time between refreshes of each list [default: 24h]
         #[arg(value_name = "DURATION")]
         refresh: Period,
@@ -210,7 +218,7 @@ options! {
         socket: Option<PathBuf>,
         lists: BTreeMap<String, Location>,
         catalog: Entries,
-        policy: BTreeMap<String, Action>,
+        policy: BTreeMap<String, PolicyValue>,
         rule: Vec<toml::Spanned<Rule>>,
     }
 }
@@ -295,9 +303,14 @@ impl Options {
             Endpoint::Tcp(_) => None,
         });
         for path in robots.chain(sockets).chain(self.follow.iter_mut().flatten()).chain(
-            [&mut self.fleet_password_file, &mut self.state_dir, &mut self.socket]
-                .into_iter()
-                .flatten(),
+            [
+                &mut self.fleet_password_file,
+                &mut self.notify_file,
+                &mut self.state_dir,
+                &mut self.socket,
+            ]
+            .into_iter()
+            .flatten(),
         ) {
             *path = folder.join(&*path);
         }

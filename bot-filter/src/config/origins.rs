@@ -28,7 +28,12 @@ pub struct Setting {
 
 impl Setting {
     fn new(key: &str, values: impl IntoIterator<Item = String>, origin: Origin) -> Self {
-        let values: Vec<String> = values.into_iter().map(|value| without_secrets(&value)).collect();
+        let hide = |value: String| match key {
+            // A webhook's secret is in its path.
+            "notify" => "(hidden)".into(),
+            _ => without_secrets(&value),
+        };
+        let values: Vec<String> = values.into_iter().map(hide).collect();
         Self { key: key.into(), value: values.join(", "), origin }
     }
 

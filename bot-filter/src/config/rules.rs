@@ -114,6 +114,25 @@ impl Settings {
         needs
     }
 
+    /// What the policy needs of a log line, and what happens without it.
+    pub fn policy_log_needs(&self) -> Option<(Part, String)> {
+        let (host, _) = self.policy.actions.hosts().first()?;
+        Some((Part::Host, format!("its requests get [policy], and never the table for {host}")))
+    }
+
+    /// `dry-run` at the end of the file lands in its last rule, although it may be meant for all.
+    pub fn dry_rules_note(&self) -> Option<String> {
+        let dry = self.rules().iter().filter(|rule| rule.is_dry_run && !self.packets.dry_run);
+        let names: Vec<&str> = dry.map(|rule| &*rule.name).collect();
+        (!names.is_empty()).then(|| {
+            format!(
+                "`dry-run` is set only inside these rules: {}. All else is enforced. For a dry run of \
+                 everything, put the key above the first table",
+                names.join(", ")
+            )
+        })
+    }
+
     /// Names each rule that can do nothing as things are set up.
     pub fn idle_rules(&self) -> Vec<String> {
         let (listens, follows) = (self.fixed.listen.is_some(), !self.follow.is_empty());

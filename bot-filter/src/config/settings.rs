@@ -12,6 +12,7 @@ use super::{fixed::Fixed, key_files, origins::Setting, values};
 use crate::{
     challenge_page::Contact,
     formats::logs::Choice,
+    notify::Webhook,
     policy::{
         identity::catalog::Catalog,
         list::{ListSpec, Location},
@@ -32,6 +33,7 @@ pub struct Settings {
     pub policy: Policy,
     pub callers: TrustedCallers,
     pub contact: Option<Contact>,
+    pub webhook: Option<Webhook>,
     pub robots: Vec<values::RobotsFile>,
     pub catalog: Arc<Catalog>,
     pub lists: Vec<Arc<ListSpec>>,
@@ -96,12 +98,14 @@ impl Settings {
             }
         }
         files.extend(self.fixed.fleet.as_ref().and_then(|server| server.password_file.as_deref()));
+        files.extend(self.webhook.as_ref().and_then(Webhook::file));
         files
     }
 
     /// Reads the files that the daemon would otherwise find broken only later.
     pub fn check_files(&self) -> Result<()> {
         self.read_robots()?;
+        self.webhook.as_ref().map(Webhook::url).transpose()?;
         key_files::check(&self.catalog)
     }
 

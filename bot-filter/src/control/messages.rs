@@ -4,6 +4,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
     net::IpAddr,
+    path::PathBuf,
 };
 
 use ipnet::IpNet;
@@ -29,6 +30,7 @@ use crate::{
         list::{List, Origin, Role, Standing},
         networks::Owner,
         packets::Unverified,
+        rules::RuleAction,
     },
 };
 
@@ -46,7 +48,9 @@ pub enum Call {
     AddEntries(NewEntries),
     LiftEntries { kind: Kind, prefixes: BTreeSet<IpNet>, only_with_note: Option<String> },
     Entries { most: usize },
-    Why { address: IpAddr, user_agent: Option<String> },
+    Why { address: IpAddr, user_agent: Option<String>, host: Option<String> },
+    SaveHistory,
+    TestWebhook,
     Site,
     Configuration,
     StartProbes,
@@ -147,6 +151,8 @@ pub struct RuleCount {
 pub struct RuleStatus {
     pub name: String,
     pub action: String,
+    /// Whether the rule has its own `dry-run`.
+    pub dry_run: bool,
     /// These three include what a dry run would have done.
     pub requests: u64,
     pub bans: u64,
@@ -262,6 +268,33 @@ impl Configuration {
             file: paths.config_file().map(|path| path.display().to_string()),
             settings: settings.written.clone(),
             file_has_changed: false,
+        }
+    }
+}
+
+/// Where a report finds the history, and what it needs to know of the settings.
+#[derive(Serialize, Deserialize)]
+pub struct SavedHistory {
+    pub state_dir: PathBuf,
+    pub dry_run: bool,
+    /// The rules that can stop a request, each with whether it is in a dry run.
+    pub rules: Vec<(String, bool)>,
+    pub follows_a_log: bool,
+    /// Why the latest is missing, if it is.
+    pub warning: Option<String>,
+}
+
+impl SavedHistory {
+    pub fn new(settings: &Settings, warning: Option<String>) -> Self {
+        let dry_run = settings.packets.dry_run;
+        let rules = settings.policy.rules.all().iter();
+        let rules = rules.filter(|rule| rule.action != RuleAction::Allow);
+        Self {
+            state_dir: std::path::absolute(&settings.fixed.state_dir).unwrap_or_default(),
+            dry_run,
+            rules: rules.map(|rule| (rule.name.to_string(), dry_run || rule.is_dry_run)).collect(),
+            follows_a_log: !settings.follow.is_empty(),
+            warning,
         }
     }
 }

@@ -8,5 +8,5 @@ pub use client::ControlClient;
 pub use messages::{
     BanStatus, Call, Challenges, ChangeReport, Configuration, Entries, Explanation, FleetStatus,
     JudgementReport, ListStatus, NetworkReport, NewEntries, RequestCount, RuleCount, RuleStatus,
-    SignatureCounts, Skipped, SnippetSettings, Stats, Status, ViolationCount,
+    SavedHistory, SignatureCounts, Skipped, SnippetSettings, Stats, Status, ViolationCount,
 };

@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap,
     sync::{
         Mutex,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::Duration,
 };
@@ -36,6 +36,8 @@ pub struct Callers {
     untrusted: Mutex<BTreeMap<Caller, Tally>>,
     /// Once the kernel has named one user, an unknown caller is just one that hung up early.
     has_named_a_user: AtomicBool,
+    /// The second of the uptime in which anyone last asked.
+    last_asked: AtomicU64,
     /// The uptime at which an earlier version's snippet last asked.
     outdated_snippet: Mutex<Option<Duration>>,
 }
@@ -44,6 +46,10 @@ impl Callers {
     pub fn note(&self, caller: Caller, is_trusted: bool, now: Now) {
         if matches!(caller, Caller::User(_)) && !self.has_named_a_user.load(Ordering::Relaxed) {
             self.has_named_a_user.store(true, Ordering::Relaxed);
+        }
+        // Reading first keeps the threads from taking the value from each other for every request.
+        if self.last_asked() != now.uptime.as_secs() {
+            self.last_asked.store(now.uptime.as_secs(), Ordering::Relaxed);
         }
         if is_trusted {
             return;
@@ -54,6 +60,10 @@ impl Callers {
             let tally = untrusted.entry(caller).or_default();
             *tally = Tally { requests: tally.requests + 1, latest: now.uptime };
         }
+    }
+
+    pub fn last_asked(&self) -> u64 {
+        self.last_asked.load(Ordering::Relaxed)
     }
 
     pub fn note_outdated_snippet(&self, now: Now) {

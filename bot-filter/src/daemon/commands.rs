@@ -12,8 +12,8 @@ use tokio::{
 
 use super::{memory, networks, parts::Daemon, status, supervisor::off_thread, why};
 use crate::{
-    control::{Call, Configuration, NewEntries, SnippetSettings},
-    policy::bans::changes::Addition,
+    control::{Call, Configuration, NewEntries, SavedHistory, SnippetSettings},
+    policy::bans::{changes::Addition, ledger::Kind},
 };
 
 const MAX_CALL_BYTES: u64 = 64 << 20;
@@ -71,9 +71,16 @@ fn answer(daemon: &Daemon, call: Call) -> Result<String> {
             success(runtime.block_on(networks::update(&daemon.current, force)))
         }
         Call::UpdateKeys => success(runtime.block_on(daemon.keys.update())),
-        Call::Why { address, user_agent } => {
-            success(runtime.block_on(why::explain(daemon, address, user_agent.as_deref()))?)
+        Call::Why { address, user_agent, host } => {
+            let (records, agent) = (daemon.history.records_of(address), user_agent.as_deref());
+            let question = why::Question { address, agent, host: host.as_deref() };
+            success(runtime.block_on(why::explain(daemon, question, records))?)
         }
+        Call::SaveHistory => {
+            daemon.history.save();
+            success(SavedHistory::new(&settings, daemon.history.warning()))
+        }
+        Call::TestWebhook => success(runtime.block_on(daemon.notifier.send_a_test())?),
         Call::Site => success(SnippetSettings::from(&*settings)),
         Call::Configuration => {
             let on_disk = daemon.invocation.settings();
@@ -102,7 +109,11 @@ fn answer(daemon: &Daemon, call: Call) -> Result<String> {
         Call::AddEntries(NewEntries { kind, prefixes, period, note, keep_longer }) => {
             let period = period.map(|period| period.0);
             let addition = Addition { kind, period, note: &note, keep_longer };
-            success(daemon.bans.add(&prefixes, addition)?)
+            let report = daemon.bans.add(&prefixes, addition)?;
+            if kind == Kind::Ban && report.changed > 0 {
+                daemon.effects.recorder.note_commanded_bans(report.changed as u64);
+            }
+            success(report)
         }
     }
 }

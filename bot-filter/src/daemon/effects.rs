@@ -12,6 +12,7 @@ use tracing::{info, warn};
 use super::{
     bans::Bans,
     current::Current,
+    history::Recorder,
     journal::Journal,
     refresh::Refresher,
     supervisor::{Supervisor, off_thread},
@@ -38,6 +39,7 @@ struct Queue {
 pub struct Effects {
     pub engine: Arc<Engine>,
     pub journal: Journal,
+    pub recorder: Arc<Recorder>,
     current: Arc<Current>,
     bans: Arc<Bans>,
     refresher: Arc<Refresher>,
@@ -58,7 +60,8 @@ impl Effects {
     ) -> Self {
         Self {
             engine,
-            journal: Journal::new(clock::now().wall),
+            journal: Journal::default(),
+            recorder: Arc::default(),
             current,
             bans,
             refresher,
@@ -77,9 +80,10 @@ impl Effects {
                 Effect::Fetch { lists, max_age } => self.refresher.start_if_older(&lists, max_age),
                 Effect::Ban(ban) => self.enqueue(|queue| &mut queue.bans, ban),
                 Effect::Learn(lesson) => self.enqueue(|queue| &mut queue.lessons, lesson),
-                Effect::Report(Report::WouldBan(EarnedBan { prefix, cause, .. })) => {
+                Effect::Report(Report::WouldBan(EarnedBan { prefix, cause, reason, .. })) => {
                     let (rule, crawler) = (cause.rule(), cause.crawler());
                     self.journal.rules.count_ban(&cause, "would-ban");
+                    self.recorder.note_ban(prefix, &cause, &reason, true);
                     info!(client = %prefix, rule = rule.map(|rule| &**rule), crawler, "would ban");
                 }
                 Effect::Report(Report::Spared { client, crawler }) => {
@@ -142,7 +146,10 @@ impl Effects {
         let made = if bans.is_empty() { Vec::new() } else { self.bans.ban(&bans) };
         for ban in made {
             let cause = ban.cause.as_deref();
-            cause.inspect(|cause| self.journal.rules.count_ban(cause, "ban"));
+            if let Some(cause) = cause {
+                self.journal.rules.count_ban(cause, "ban");
+                self.recorder.note_ban(ban.prefix, cause, &ban.reason, false);
+            }
             let seconds = ban.expires_at.map(|end| end.duration_since(ban.changed_at).as_secs());
             let crawler = cause.and_then(BanCause::crawler);
             info!(client = %ban.prefix, rule = ban.rule(), crawler, seconds, "banned");

@@ -21,6 +21,7 @@ use crate::{
     config::Settings,
     formats::logs::{Part, Record},
     logs::{FileStatus, Follower, KnownClaims},
+    notify::Served,
     policy::{
         engine::{LookUp, Visit},
         protection::census,
@@ -68,7 +69,8 @@ pub struct Progress {
     pub files: Vec<FileStatus>,
     /// Of all the files, since the daemon started.
     pub requests: u64,
-    unasked_sites: Sites,
+    pub served: Served,
+    pub unasked_sites: Sites,
 }
 
 impl Following {
@@ -130,9 +132,10 @@ impl Following {
         while let Some((record, seen)) = unasked.release(&view, &self.gate.asked, now) {
             self.take_or_wait(&view, record, seen, judging, now);
         }
-        let mut requests = 0;
+        let (mut requests, mut served) = (0, locked(&self.progress).served);
         let bytes = follower.read(&settings.logs, |file, record| {
             requests += 1;
+            served.note(record.status, record.time);
             if !faults.note(file, &record, record.client(view.all_lists()).address, now) {
                 return;
             }
@@ -154,6 +157,7 @@ impl Following {
         let mut progress = locked(&self.progress);
         progress.files = files;
         progress.requests += requests;
+        progress.served = served;
         progress.unasked_sites.clone_from(&unasked.sites);
         match bytes {
             _ if settings.follow.is_empty() => IDLE_INTERVAL,
@@ -201,7 +205,8 @@ impl Following {
                 names => self.effects.engine.identify_by(judge, &visit, names.as_deref()),
             },
         };
-        self.gate.decide(view, &visit, judgement, now);
+        let answer = self.gate.decide(view, &visit, judgement, now);
+        self.effects.recorder.note_line(record, &visit, &answer, now);
         true
     }
 
@@ -214,6 +219,7 @@ impl Following {
         let mut needs = settings.log_needs(|rule| settings.counts_from_the_log(rule));
         if settings.fixed.listen.is_none() {
             needs.push((Part::UserAgent, "a crawler that only DNS verifies can be banned".into()));
+            needs.extend(settings.policy.automatic_bans.and(settings.policy_log_needs()));
         }
         let now = clock::now();
         let mut warnings = progress.unasked_sites.warnings(now.wall);

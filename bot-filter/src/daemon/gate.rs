@@ -97,6 +97,9 @@ impl http::Gate for Arc<Gate> {
             counting,
         };
         let answer = self.answer(&view, &visit, DNS_TIMEOUT, now).await;
+        if answer.is_recorded {
+            self.effects.recorder.note_check(&visit, &answer, !settings.follow.is_empty(), now);
+        }
         let (keys, contact) = (&self.passes.keys(), settings.contact.as_ref());
         let stops = Stops { request: &request, is_direct, keys, contact, now: now.wall };
         let (stop, Answer { judgement, hint, .. }) = (stops.stop_for(&answer), answer);

@@ -1,14 +1,9 @@
-//! Counts, logs and remembers the answers to web servers, in bounded space.
+//! Counts and logs the answers to web servers, in bounded space.
 
-use std::{
-    collections::BTreeMap,
-    net::IpAddr,
-    sync::{Arc, Mutex},
-};
+use std::{collections::BTreeMap, sync::Mutex};
 
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
-use quick_cache::sync::Cache;
 use tracing::{info, warn};
 
 use super::rule_counts::{BLOCKED, RuleCounts, SPARED};
@@ -18,7 +13,7 @@ use crate::{
         decision::{Cause, Decision, Outcome},
         engine::{Answer, Visit},
         identity::{
-            crawler::Crawler,
+            crawler::Category,
             verdict::{Judgement, Verdict},
         },
         request::Seen,
@@ -31,32 +26,13 @@ use bot_filter_formats::text::excerpt;
 const LOG_RATE: Rate = Rate::new(20, 1);
 /// A surge can last for weeks, and its lines must not fill the disk or crowd out a refusal's.
 const CHALLENGE_LOG_RATE: Rate = Rate::new(20, 20);
-/// Past this, a challenge's record would be gone within a minute or two, and take others with it.
-const CHALLENGE_RECORD_RATE: Rate = Rate::new(2000, 10);
 const WARNING_RATE: Rate = Rate::new(1, 600);
 const WARN_FOR: SignedDuration = SignedDuration::from_hours(1);
-const REMEMBERED_CLIENTS: usize = 16_384;
-
-/// The latest request from an address that did not pass.
-pub struct Record {
-    pub time: Timestamp,
-    pub host: String,
-    pub target: String,
-    pub agent: String,
-    /// If so, it had been answered already.
-    pub is_from_a_log: bool,
-    pub is_dry_run: bool,
-    pub claims: Vec<Arc<Crawler>>,
-    pub judgement: Judgement,
-    pub decision: Decision,
-}
 
 #[derive(Default)]
 struct LogBudget {
     lines: Bucket,
     challenge_lines: Bucket,
-    challenge_records: Bucket,
-    has_lost_records: bool,
     /// The requests that were left out since the last line.
     unlogged: u64,
 }
@@ -87,29 +63,19 @@ struct Fault {
 /// How many of one crawler's requests had each verdict and outcome.
 type CrawlerCounts = BTreeMap<(Verdict, Outcome), u64>;
 
+#[derive(Default)]
 pub struct Journal {
-    started: Timestamp,
     pub rules: RuleCounts,
     /// By crawler, which is empty for requests that claim none.
     counts: Mutex<HashMap<String, CrawlerCounts>>,
     log: Mutex<LogBudget>,
     /// By the text that describes each.
     faults: Mutex<BTreeMap<String, Fault>>,
-    records: Cache<IpAddr, Arc<Record>>,
+    /// When each verified search crawler was last refused or limited.
+    turned_away: Mutex<BTreeMap<String, Timestamp>>,
 }
 
 impl Journal {
-    pub fn new(started: Timestamp) -> Self {
-        Self {
-            started,
-            rules: RuleCounts::default(),
-            counts: Mutex::default(),
-            log: Mutex::default(),
-            faults: Mutex::default(),
-            records: Cache::new(REMEMBERED_CLIENTS),
-        }
-    }
-
     pub fn note(&self, visit: &Visit, answer: &Answer, now: Now) {
         if answer.judgement.evidence.is_hidden_client() {
             self.note_fault(visit, &answer.judgement, now);
@@ -127,10 +93,8 @@ impl Journal {
             return self.note_answer(visit, answer, now);
         }
         // A logged request has had its answer, so all that can follow is a ban.
-        match answer.decision.cause() {
-            Some(Cause::Rule { ban: Some(_), .. }) => self.remember(visit, answer, now),
-            Some(Cause::Rule { name, ban: None }) => self.rules.count(name, SPARED),
-            _ => {}
+        if let Some(Cause::Rule { name, ban: None }) = answer.decision.cause() {
+            self.rules.count(name, SPARED);
         }
     }
 
@@ -142,18 +106,15 @@ impl Journal {
         if let Cause::Rule { name, .. } = cause {
             self.rules.count(name, outcome.into());
         }
+        if verdict == Verdict::Verified
+            && !outcome.is_of_a_dry_run()
+            && answer.judgement.crawler.as_ref().is_some_and(|own| own.category == Category::Search)
+        {
+            locked(&self.turned_away).insert(crawler.into(), now.wall);
+        }
         let is_a_challenge =
             matches!(answer.decision, Decision::Challenge { .. } | Decision::Wait { .. });
-        let mut log = locked(&self.log);
-        let unlogged = log.take_line(is_a_challenge, now);
-        let has_room = !is_a_challenge
-            || log.challenge_records.take(CHALLENGE_RECORD_RATE, now.uptime).is_ok();
-        log.has_lost_records |= !has_room;
-        drop(log);
-        if has_room {
-            self.remember(visit, answer, now);
-        }
-        let Some(unlogged) = unlogged else { return };
+        let Some(unlogged) = locked(&self.log).take_line(is_a_challenge, now) else { return };
         info!(
             action = %outcome,
             address = visit.client.map(|client| tracing::field::display(client.address)),
@@ -166,23 +127,6 @@ impl Journal {
             unlogged,
             "request"
         );
-    }
-
-    /// Keeps a request that did not pass, for `why`.
-    fn remember(&self, visit: &Visit, answer: &Answer, now: Now) {
-        let (Some(client), request) = (visit.client, visit.request) else { return };
-        let record = Record {
-            time: now.wall,
-            host: excerpt(&request.host, 100).into(),
-            target: excerpt(&request.target, 200).into(),
-            agent: excerpt(&String::from_utf8_lossy(&request.agent), 200).into(),
-            is_from_a_log: request.seen != Seen::AtCheck,
-            is_dry_run: answer.outcome.is_of_a_dry_run(),
-            claims: visit.claims.to_vec(),
-            judgement: answer.judgement.clone(),
-            decision: answer.decision.clone(),
-        };
-        self.records.insert(client.address, Arc::new(record));
     }
 
     fn count(&self, crawler: &str, verdict: Verdict, outcome: Outcome) {
@@ -211,18 +155,11 @@ impl Journal {
         }
     }
 
-    pub fn record(&self, address: IpAddr) -> Option<Arc<Record>> {
-        self.records.get(&address)
-    }
-
-    /// Records are not stored, so they start with the daemon.
-    pub fn records_since(&self) -> Timestamp {
-        self.started
-    }
-
-    /// Whether there were so many clients that some records may have been forgotten.
-    pub fn is_full(&self) -> bool {
-        self.records.len() >= REMEMBERED_CLIENTS * 9 / 10 || locked(&self.log).has_lost_records
+    /// The verified search crawlers that were refused or limited in the last hour.
+    pub fn turned_away(&self, now: Now) -> Vec<String> {
+        let mut crawlers = locked(&self.turned_away);
+        crawlers.retain(|_, latest| now.wall.duration_since(*latest) < WARN_FOR);
+        crawlers.keys().cloned().collect()
     }
 
     pub fn counts(&self) -> Vec<RequestCount> {

@@ -12,6 +12,7 @@ use prometheus_client::{
 use super::{parts::Daemon, status, supervisor::off_thread};
 use crate::{
     control::{Stats, Status},
+    history::EventKind,
     http::Monitor,
     policy::identity::{
         catalog::Catalog,
@@ -221,6 +222,12 @@ fn render(daemon: &Daemon) -> Result<String> {
         "connections_closed",
         "Idle connections closed to make room",
         one(daemon.connections.closed_for_room()),
+    );
+
+    metrics.gauge(
+        "web_server_not_asking",
+        "Whether the web server, or one of its sites, has stopped asking about requests",
+        one(daemon.notifier.is_ongoing(EventKind::WebServerNotAsking)),
     );
 
     add_rules(&mut metrics, &status, &counts);

@@ -13,7 +13,9 @@ use super::{
     fleet::Fleet,
     follow::Following,
     gate::Gate,
+    history::History,
     keys::Keys,
+    notifier::Notifier,
     passes::Passes,
     refresh::Refresher,
     robots,
@@ -36,6 +38,8 @@ pub struct Daemon {
     pub keys: Arc<Keys>,
     pub bans: Arc<Bans>,
     pub effects: Arc<Effects>,
+    pub history: Arc<History>,
+    pub notifier: Arc<Notifier>,
     pub robots: Arc<robots::Watch>,
     pub gate: Arc<Gate>,
     pub following: Arc<Following>,
@@ -102,6 +106,9 @@ impl Daemon {
             refresher.clone(),
             supervisor.clone(),
         ));
+        let (recorder, engine) = (effects.recorder.clone(), effects.engine.clone());
+        let history = Arc::new(History::new(recorder, current.clone(), engine));
+        let notifier = Arc::new(Notifier::new(current.clone()));
         let keys = Arc::new(Keys::new(current.clone(), supervisor.clone()));
         let passes = Arc::new(passes);
         let gate = Arc::new(Gate::new(
@@ -130,6 +137,8 @@ impl Daemon {
             keys,
             bans,
             effects,
+            history,
+            notifier,
             robots,
             gate,
             following,

@@ -32,7 +32,7 @@ use crate::{
     terminal::logging,
 };
 
-const FLUSH_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(1);
+const FLUSH_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(2);
 
 pub fn run(invocation: Invocation, settings: Settings) -> Result<()> {
     memory::keep_large_blocks_apart();
@@ -95,8 +95,11 @@ pub fn run(invocation: Invocation, settings: Settings) -> Result<()> {
         }
     });
     // What the latest requests have taught or earned may still be on its way to the disk.
-    let effects = daemon.effects.clone();
-    let flushing = background.spawn_blocking(move || effects.flush());
+    let (effects, history) = (daemon.effects.clone(), daemon.history.clone());
+    let flushing = background.spawn_blocking(move || {
+        effects.flush();
+        history.save();
+    });
     let _ = signals.block_on(async { tokio::time::timeout(FLUSH_TIMEOUT, flushing).await });
     let detached = if fixed.installation.persist { Ok(()) } else { daemon.current.detach() };
     files::remove(&fixed.socket)?;

@@ -39,5 +39,8 @@ impl Daemon {
         for warning in status::warnings(self) {
             warn!("{warning}");
         }
+        if let Some(note) = self.current.view().settings.dry_rules_note() {
+            info!("{note}");
+        }
     }
 }

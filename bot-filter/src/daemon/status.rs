@@ -56,7 +56,7 @@ fn banned_packets(daemon: &Daemon) -> u64 {
 }
 
 /// Why no impostor is being banned, if that is so.
-fn breaker(daemon: &Daemon, view: &View) -> Option<&'static str> {
+pub fn breaker(daemon: &Daemon, view: &View) -> Option<&'static str> {
     view.settings.policy.automatic_bans?;
     if daemon.effects.engine.is_tripped(clock::now()) {
         return Some(TOO_MANY_BANS);
@@ -70,7 +70,7 @@ fn rule_counts(daemon: &Daemon, view: &View) -> Vec<RuleCount> {
 }
 
 /// Each rule's state, and how many requests they all skipped.
-fn rule_statuses(daemon: &Daemon, view: &View) -> (Vec<RuleStatus>, u64) {
+pub fn rule_statuses(daemon: &Daemon, view: &View) -> (Vec<RuleStatus>, u64) {
     let rules = view.settings.policy.rules.all();
     let (counters, counts) = (daemon.effects.engine.counters(), rule_counts(daemon, view));
     let status = |rule: &Rule| {
@@ -93,6 +93,7 @@ fn rule_statuses(daemon: &Daemon, view: &View) -> (Vec<RuleStatus>, u64) {
         RuleStatus {
             name: rule.name.to_string(),
             action: rule.action.to_string(),
+            dry_run: rule.is_dry_run,
             requests: requests + challenges.shown + challenges.waits,
             challenges: rule.challenges().then_some(challenges),
             over_budget: is_a_budget.then(|| counters.budgets.is_over(&rule.name, clock::now())),
@@ -176,6 +177,8 @@ pub fn warnings(daemon: &Daemon) -> Vec<String> {
     warnings.extend(view.networks().warnings(view.all_lists()));
     warnings.extend(rule_warnings(daemon, &view));
     warnings.extend(daemon.bans.warning());
+    warnings.extend(daemon.history.warning());
+    warnings.extend(daemon.notifier.warning());
     if daemon.effects.engine.is_tripped(clock::now()) {
         warnings.push(format!("the breaker has stopped new bans: {TOO_MANY_BANS}"));
     }

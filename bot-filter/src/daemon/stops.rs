@@ -8,7 +8,7 @@ use crate::{
     challenge_page::{self, Challenge, Contact},
     http::{Stop, StopKind},
     policy::{
-        actions::{Action, PolicyKey},
+        actions::{Action, PolicyEntry, PolicyKey},
         decision::{Cause, Decision, Form},
         engine::Answer,
         identity::{
@@ -109,13 +109,13 @@ fn reason(cause: &Cause, kind: &StopKind, judgement: &Judgement) -> String {
         }
         Cause::Rule { .. } => "This site does not permit this request.".into(),
         Cause::Robots => format!("This site's robots.txt does not permit {token} here."),
-        Cause::Policy { action: Action::Limit(_), .. } => {
+        Cause::Policy(PolicyEntry { action: Action::Limit(_), .. }) => {
             format!("This site limits the requests of {token}; try again later.")
         }
-        Cause::Policy { key: PolicyKey::Verdict(Verdict::Impostor), .. } => format!(
+        Cause::Policy(PolicyEntry { key: PolicyKey::Verdict(Verdict::Impostor), .. }) => format!(
             "Your User-Agent says {token}, but your address does not belong to that crawler. If a \
              browser extension changes your User-Agent, turn it off."
         ),
-        Cause::Policy { .. } => format!("This site does not permit {token}."),
+        Cause::Policy(_) => format!("This site does not permit {token}."),
     }
 }

@@ -9,7 +9,9 @@ use tokio::{
 };
 use tracing::{info, warn};
 
-use super::{commands, current::Current, networks, parts::Daemon, supervisor::off_thread};
+use super::{
+    commands, current::Current, networks, parts::Daemon, supervisor::off_thread, troubles,
+};
 use crate::{http::Listener, system::clock};
 
 const MAINTENANCE_INTERVAL: Duration = Duration::from_millis(500);
@@ -32,6 +34,9 @@ pub fn start(daemon: &Arc<Daemon>, listeners: Listeners, check_threads: &Handle)
     tasks.keep("the watch on the lists", daemon.effects.clone().watch_lists());
     tasks.keep("following logs", daemon.following.clone().run());
     tasks.keep("the watch on DNS", watch_dns(daemon.current.clone()));
+    tasks.keep("saving the history", daemon.history.clone().keep_saving());
+    tasks.keep("the watch for trouble", troubles::watch(daemon.clone()));
+    tasks.keep("notifying", daemon.notifier.clone().keep_sending());
     if let Some(listener) = listeners.checks {
         let serving = listener.serve_checks(connections.clone(), daemon.gate.clone());
         tasks.on(check_threads.clone()).keep("/check", serving);

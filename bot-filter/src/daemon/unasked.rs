@@ -107,9 +107,12 @@ fn is_a_proxy(view: &View, address: IpAddr) -> bool {
     view.all_lists().holder(address.into(), ListSpec::is_proxy).is_some()
 }
 
-/// For each log and host, how many requests were not asked about, and when the latest was.
+/// A log, and a host in it.
+type Site = (PathBuf, String);
+
+/// For each site, how many requests were not asked about, and when the latest was.
 #[derive(Clone, Default)]
-pub struct Sites(BTreeMap<(PathBuf, String), (u64, Timestamp)>);
+pub struct Sites(BTreeMap<Site, (u64, Timestamp)>);
 
 impl Sites {
     fn count(&mut self, file: &Path, host: &[u8], now: Timestamp) {
@@ -126,12 +129,21 @@ impl Sites {
         (*requests, *latest) = (*requests + 1, now);
     }
 
+    /// Those with enough requests, and recent ones, to be worth a warning.
+    fn current(&self, now: Timestamp) -> impl Iterator<Item = (&Site, &(u64, Timestamp))> {
+        self.0.iter().filter(move |(_, (requests, latest))| {
+            *requests >= MIN_REQUESTS_TO_WARN && now.duration_since(*latest) < WARN_FOR
+        })
+    }
+
+    /// A host is empty if its log does not name it.
+    pub fn hosts(&self, now: Timestamp) -> impl Iterator<Item = String> {
+        self.current(now).map(|((_, host), _)| host.clone())
+    }
+
     pub fn warnings(&self, now: Timestamp) -> Vec<String> {
         let mut warnings = Vec::new();
-        for ((file, host), (requests, latest)) in &self.0 {
-            if *requests < MIN_REQUESTS_TO_WARN || now.duration_since(*latest) >= WARN_FOR {
-                continue;
-            }
+        for ((file, host), (requests, latest)) in self.current(now) {
             let site = if host.is_empty() { "a site".into() } else { format!("{host:?}") };
             warnings.push(format!(
                 "{site} in {} served {requests} requests without asking /check, the latest at \

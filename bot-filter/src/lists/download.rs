@@ -3,7 +3,7 @@
 use std::{path::Path, sync::OnceLock, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use reqwest::{Client, Response, StatusCode, header, redirect};
+use reqwest::{Client, ClientBuilder, Response, StatusCode, header, redirect};
 use url::Url;
 
 use crate::{
@@ -18,14 +18,18 @@ use crate::{
 const TOO_LARGE: &str = "it is larger than the limit of 128 MiB";
 const TIME_LIMIT: Duration = Duration::from_mins(1);
 
+pub fn client_builder(redirects: redirect::Policy) -> ClientBuilder {
+    Client::builder()
+        .user_agent(concat!("bot-filter/", env!("CARGO_PKG_VERSION")))
+        .redirect(redirects)
+}
+
 /// Built on first use, since reading the system's certificates takes time and memory.
 fn client(cell: &'static OnceLock<Client>, redirects: redirect::Policy) -> Result<&'static Client> {
     if let Some(client) = cell.get() {
         return Ok(client);
     }
-    let client = Client::builder()
-        .user_agent(concat!("bot-filter/", env!("CARGO_PKG_VERSION")))
-        .redirect(redirects)
+    let client = client_builder(redirects)
         .timeout(TIME_LIMIT)
         .pool_max_idle_per_host(0)
         .build()

@@ -1,7 +1,19 @@
 //! Writes numbers and others' text for people.
 
 pub use crate::terminal::numbers::count;
-use crate::terminal::{numbers, text::printable};
+use crate::{
+    policy::identity::verdict::Verdict,
+    terminal::{numbers, text::printable},
+};
+
+/// The kinds of traffic, in the order in which they are shown.
+pub const VERDICTS: [(Verdict, &str); 5] = [
+    (Verdict::Verified, "Verified crawlers"),
+    (Verdict::Impostor, "Impostors"),
+    (Verdict::Unknown, "Claims that cannot be verified"),
+    (Verdict::Exempt, "Claims from allowed addresses"),
+    (Verdict::None, "Everyone else"),
+];
 
 /// As in "1 request" and "1,200 requests".
 pub fn counted(number: u64, noun: &str) -> String {

@@ -4,13 +4,14 @@ use std::net::IpAddr;
 
 use foldhash::HashMap;
 
-use super::{filter::Filter, signs::Sign, source::Chunk};
+use super::{filter::Filter, source::Chunk};
 use crate::{
     formats::{
         logs,
         logs::{Parts, Reader, Record, Unreadable},
     },
     logs::{Claims, KnownClaims},
+    outcomes::Sign,
     policy::{
         identity::{catalog::Catalog, judge::Judge, verdict::Evidence},
         networks::{Networks, Owner},

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use jiff::{SignedDuration, Timestamp, civil, tz::Offset};
+use jiff::Timestamp;
 
 use crate::{
+    config::moments::{check_order, end_of, start_of},
     formats::logs::{Part, Record},
     policy::{
         identity::{catalog::Catalog, crawler::Crawler},
@@ -30,28 +31,9 @@ pub struct Filter {
     host: Vec<HostPattern>,
 }
 
-fn start_of(text: &str) -> Result<Timestamp> {
-    let text = text.trim();
-    let age = || Timestamp::now().checked_sub(humantime::parse_duration(text).ok()?).ok();
-    let in_utc = || Offset::UTC.to_timestamp(text.parse::<civil::DateTime>().ok()?).ok();
-    let time = text.parse().ok().or_else(in_utc).or_else(age);
-    time.context(
-        "write a date like 2026-12-20, a time like 2026-12-20T10:00:00Z, or an age like 7d",
-    )
-}
-
-fn end_of(text: &str) -> Result<Timestamp> {
-    let is_date =
-        text.trim().len() == "2026-12-20".len() && text.trim().parse::<civil::Date>().is_ok();
-    let length = SignedDuration::from_secs(if is_date { 86_400 } else { 0 });
-    Ok(start_of(text)?.checked_add(length - SignedDuration::from_nanos(i64::from(is_date)))?)
-}
-
 impl Filter {
     pub fn check(&self, catalog: &Catalog) -> Result<()> {
-        if let (Some(since), Some(until)) = (self.since, self.until) {
-            anyhow::ensure!(since <= until, "--since is later than --until; swap them");
-        }
+        check_order(self.since, self.until)?;
         for id in &self.crawler {
             catalog.crawler(id).with_context(|| {
                 format!("no crawler is named {id:?}; `bot-filter crawlers` lists them")

@@ -7,11 +7,11 @@ use jiff::Timestamp;
 use super::{
     batch::Request,
     order::{Order, Turn},
-    signs::Sign,
 };
 use crate::{
     formats::logs::{Parts, Record},
     logs::Claims,
+    outcomes::Sign,
     policy::{identity::verdict::Judgement, networks::Owner, request::client::Client},
 };
 

@@ -15,7 +15,6 @@ mod replay_words;
 mod report;
 mod sections;
 mod sequel;
-mod signs;
 mod source;
 mod swarm;
 mod tally;
@@ -279,6 +278,7 @@ impl<'n> Scan<'_, 'n> {
         let mut needs = self.job.filter.needs();
         if replay.is_some() {
             needs.extend(self.settings.log_needs(|_| true));
+            needs.extend(self.settings.policy_log_needs());
             needs.push((Part::Time, "it cannot be replayed".into()));
         }
         for (part, loss) in [

@@ -1,11 +1,11 @@
 //! A replay for people: first whom it would have harmed, and then what it would have saved.
 
 use super::{
-    replay::{ClientRow, ReplayReport, Stopped},
-    signs::Sign,
+    replay::{ClientRow, ReplayReport},
     tally::Load,
 };
 use crate::{
+    outcomes::{Sign, Stopped},
     presentation::{
         Cell, Extent, Section,
         words::{count, counted, share, size},

@@ -11,19 +11,10 @@ use crate::{
     policy::identity::verdict::Verdict,
     presentation::{
         Cell, Extent, Section,
-        words::{count, counted, size},
+        words::{VERDICTS, count, counted, size},
     },
     terminal::table::or_dash,
 };
-
-/// The kinds of traffic, in the order in which they are shown.
-pub const KINDS: [(Verdict, &str); 5] = [
-    (Verdict::Verified, "Verified crawlers"),
-    (Verdict::Impostor, "Impostors"),
-    (Verdict::Unknown, "Claims that cannot be verified"),
-    (Verdict::Exempt, "Claims from allowed addresses"),
-    (Verdict::None, "Everyone else"),
-];
 
 /// The first line of a report.
 pub fn overview(report: &Report) -> String {
@@ -47,7 +38,8 @@ pub fn overview(report: &Report) -> String {
 
 /// The kinds that the report has a row for.
 pub fn kinds(report: &Report) -> impl Iterator<Item = (Verdict, &'static str, Load)> {
-    let kinds = KINDS.into_iter().map(|(verdict, name)| (verdict, name, report.traffic[&verdict]));
+    let kinds =
+        VERDICTS.into_iter().map(|(verdict, name)| (verdict, name, report.traffic[&verdict]));
     kinds.filter(|(verdict, _, load)| *verdict != Verdict::Exempt || load.requests > 0)
 }
 

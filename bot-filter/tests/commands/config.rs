@@ -15,6 +15,17 @@ fn a_mistake_is_named_with_its_fix() {
         ("mark-mask = '0x1'", "two bits"),
         ("site = 'example.com'", "in [brackets]"),
         ("[policy]\nbigsur.ai = 'refuse'", "put it in quotes"),
+        ("[policy.git.example.org]\nseo = 'refuse'", "put it in quotes"),
+        ("[policy.'git.example.org']\nseo = 'refuze'", "not a policy"),
+        (
+            "[policy.'git.example.org']\nsoe = 'refuse'",
+            "[policy.\"git.example.org\"]: the policy names",
+        ),
+        ("[policy.'https://example.org/']\nseo = 'refuse'", "is not a host"),
+        ("[[rule]]\nname = 'a'\naction = 'allow'\ndry-run = true", "no `dry-run`"),
+        ("[[rule]]\nname = 'a'\ndry-run = true", "missing field `action`"),
+        ("notify = 'hooks.example/a'", "starts with https://"),
+        ("notify-file = 'google.txt'", "must hold the webhook's URL"),
         ("[catalog.crawlers.Mine]\nlists = ['mine']", "[catalog.lists.mine]"),
     ] {
         sandbox.configure(toml);
@@ -193,4 +204,43 @@ mod corpus {
             );
         }
     }
+}
+
+#[test]
+fn a_dry_run_that_has_landed_in_the_last_rule_is_pointed_out() {
+    let sandbox = Sandbox::default();
+    sandbox.configure("[[rule]]\nname = 'a'\npath = '/a'\naction = 'refuse'\n\ndry-run = true");
+    assert!(sandbox.cli("config check").success().contains("only inside these rules: a."));
+    assert!(!sandbox.cli("config check --dry-run").success().contains("only inside"));
+}
+
+#[test]
+fn no_output_shows_the_webhooks_secret() {
+    let sandbox = Sandbox::default();
+    for (line, is_valid) in [
+        ("notify = 'https://hooks.example/s3cret'", true),
+        ("notify = https://hooks.example/s3cret", false),
+        ("notify = 'hooks.example/s3cret'", false),
+        ("notify = ['https://hooks.example/s3cret']", false),
+        ("notfy = 'https://hooks.example/s3cret'", false),
+        ("[policy]\nnotify = 'https://hooks.example/s3cret'", false),
+        ("notify-file = 'https://hooks.example/s3cret'", false),
+    ] {
+        sandbox.configure(line);
+        assert_eq!(sandbox.cli("config check").code == 0, is_valid, "{line}");
+        for command in ["config check", "config show", "config show --json"] {
+            let outcome = sandbox.cli(command);
+            assert!(!format!("{outcome:?}").contains("s3cret"), "{line}: {outcome:?}");
+        }
+    }
+}
+
+#[test]
+fn the_short_help_has_a_dozen_options_and_the_long_one_has_all() {
+    let options = |flag: &str| {
+        let help = Sandbox::default().cli(&format!("run {flag}")).success();
+        help.lines().filter(|line| line.starts_with("      --")).count()
+    };
+    assert_eq!(options("-h"), 12);
+    assert!(options("--help") > 50);
 }

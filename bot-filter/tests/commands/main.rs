@@ -2,6 +2,8 @@
 
 mod check;
 mod config;
+mod history;
+mod hosts;
 mod lists;
 mod logs;
 mod manual;

@@ -1,139 +1,133 @@
 //! Explains what happens to an address now. The decision is the one that `/check` would make.
 
 mod packets;
+mod state;
 mod words;
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use anyhow::Result;
 
-use super::{journal::Record, parts::Daemon, view::View};
+use self::state::{Obstacles, State};
+use super::{history::Records, parts::Daemon, view::View};
 use crate::{
     control::{Explanation, JudgementReport, NetworkReport},
+    history::{CauseKind, Decided, StoppedRequest},
+    outcomes::{IMPOSTOR, Outcome},
     policy::{
-        actions::{Action, PolicyKey},
         address,
         bans::{
             changes::undo,
             ledger::{Entry, Kind},
         },
-        decision::{Cause, Decision},
-        engine::{Answer, Counting, Visit},
-        identity::{
-            crawler::Crawler,
-            verdict::{Judgement, Verdict},
-        },
+        engine::{Counting, Visit},
+        identity::{crawler::Crawler, verdict::Judgement},
         list::Role,
         packets::Unverified,
         protection::{
             UnnamedProxy,
             precedence::{self, Traffic},
         },
-        request::{Request, client::Client},
+        request::{Request, client::Client, hosts},
         rules::RuleAction,
     },
     system::clock,
 };
 
+#[derive(Clone, Copy)]
+pub struct Question<'a> {
+    pub address: IpAddr,
+    pub agent: Option<&'a str>,
+    pub host: Option<&'a str>,
+}
+
 /// A request that is judged, and what it would get now.
 struct Case {
     judgement: Judgement,
-    decision: Decision,
+    /// `None` if it would pass.
+    decided: Option<Decided>,
 }
 
-pub async fn explain(daemon: &Daemon, address: IpAddr, agent: Option<&str>) -> Result<Explanation> {
-    let (view, now, journal) = (daemon.current.view(), clock::now(), &daemon.effects.journal);
-    let (listens, dry_run) = (view.settings.fixed.listen.is_some(), view.settings.packets.dry_run);
+pub async fn explain(
+    daemon: &Daemon,
+    question: Question<'_>,
+    records: Records,
+) -> Result<Explanation> {
+    let (view, now, engine) = (daemon.current.view(), clock::now(), &daemon.effects.engine);
+    let (address, listens) = (question.address, view.settings.fixed.listen.is_some());
     let entries = daemon.bans.covering(address);
-    let record = journal.record(address);
     let packets = packets::explain(daemon, &view, address)?;
+    // A request to another host says nothing of what this one does.
+    let is_to_the_host = |record: &&StoppedRequest| {
+        let recorded = hosts::bare(record.host.as_bytes());
+        question.host.is_none_or(|host| recorded.eq_ignore_ascii_case(host.as_bytes()))
+    };
+    let record = records.latest.as_ref().filter(is_to_the_host);
+    let host = question.host.or(record.map(|record| &*record.host)).unwrap_or_default();
 
     // Whether the address is blocked goes by the User-Agent that was given, or else by a browser's.
-    let claims = view.settings.catalog.claims.find(agent.unwrap_or_default().as_bytes());
-    let asked = case(daemon, &view, address, agent.unwrap_or_default(), &claims, None).await;
-    let recalled = match agent {
-        None => recalled_case(daemon, &view, address, record.as_deref(), &entries).await,
+    let agent = question.agent.unwrap_or_default();
+    let claims = view.settings.catalog.claims.find(agent.as_bytes());
+    let asked = case(daemon, &view, address, request(agent, host, ""), &claims).await;
+    let recalled = match question.agent {
+        None => recalled_case(daemon, &view, (address, host), record, &entries).await,
         Some(_) => None,
     };
     let shown = recalled.as_ref().unwrap_or(&asked);
-    let judgement = match (agent, &recalled) {
+    let judgement = match (question.agent, &recalled) {
         (None, None) => view.verifier().owner(address, now).await,
         _ => shown.judgement.clone(),
     };
 
-    let is_dropped = packets.as_ref().is_some_and(|packets| packets.is_dropped);
-    let cause = asked.decision.cause().filter(|_| listens);
-    let is_allowed =
-        view.all_lists().holder(address.into(), |spec| spec.role == Role::Allow).is_some();
-    let claim_refused_for =
-        (record.as_ref().and_then(|record| record.decision.cause())).filter(|cause| {
-            matches!(cause, Cause::Policy { .. } | Cause::Robots | Cause::Rule { .. })
-                && !is_allowed
-                && listens
-        });
-    let would_ban = daemon.effects.engine.would_be_banned(address, now).filter(|_| dry_run);
-    let latest = if cause.is_some() {
-        Some(&asked.decision)
-    } else {
-        record.as_ref().map(|record| &record.decision)
+    let current = asked.decided.as_ref().filter(|_| listens);
+    let earlier = record.map(|record| &record.decided);
+    let earlier =
+        earlier.filter(|decided| listens && still_matters(&view, address, decided, shown));
+    let would_ban = engine.would_be_banned(&daemon.current.context(&view, now), address);
+    let obstacles = Obstacles {
+        is_dry_run: view.settings.packets.dry_run,
+        is_dropped: packets.as_ref().is_some_and(|packets| packets.is_dropped),
+        would_be_banned: would_ban.is_some(),
+        now: current.map(|decided| &decided.stop),
+        earlier: earlier.map(|decided| &decided.stop),
     };
-    let is_challenged = matches!(latest, Some(Decision::Challenge { .. } | Decision::Wait { .. }));
-    let state = match is_dropped || cause.is_some() {
-        _ if would_ban.is_some() => words::State::DryRun,
-        false if claim_refused_for.is_none() => words::State::NotBlocked,
-        _ if dry_run && is_challenged && !is_dropped => words::State::WouldBeChallenged,
-        _ if dry_run => words::State::DryRun,
-        _ if is_challenged && !is_dropped => words::State::Challenged,
-        false if matches!(claim_refused_for, Some(Cause::Rule { .. })) => {
-            words::State::RuleStoppedARequest
-        }
-        false => words::State::ClaimWasRefused,
-        true if !is_dropped && matches!(asked.decision, Decision::Limit { .. }) => {
-            words::State::Limited
-        }
-        true => words::State::Blocked,
-    };
-    let proxy = daemon.effects.engine.protection(view.verifier().judge(now)).unnamed_proxy(address);
-    let undo = match cause.or(claim_refused_for.filter(|_| !is_dropped)) {
-        _ if would_ban.is_some() => None,
-        Some(Cause::Banned | Cause::Blocklist(_)) => Some(undo_block(&view, address, &entries)),
-        _ if is_dropped => Some(undo_block(&view, address, &entries)),
-        // Allowing a proxy would let everyone behind it past the rules.
-        Some(Cause::Rule { .. }) if let Some(UnnamedProxy(proxy)) = &proxy => Some(format!(
-            "add --trusted-proxy {} if it is your proxy, so that the rules see its clients",
-            address::shown(*proxy)
-        )),
-        Some(cause) => Some(undo_policy(cause, address, &shown.judgement)),
+    let state = obstacles.state();
+    let cause = current.filter(|decided| !decided.stop.dry_run).or(earlier).or(current);
+    let cause = if obstacles.is_dry_run { current.or(earlier) } else { cause };
+    let proxy = engine.protection(view.verifier().judge(now)).unnamed_proxy(address);
+    let undo = match cause {
+        _ if would_ban.is_some() && matches!(state, State::DryRun) => None,
+        _ if obstacles.is_dropped => Some(undo_block(&view, address, &entries)),
+        Some(cause) if cause.stop.cause.is_a_block() => Some(undo_block(&view, address, &entries)),
+        Some(cause) => Some(undo_stop(cause, address, proxy.as_ref(), &shown.judgement)),
         None => None,
     };
 
-    let banned_by = entries
-        .iter()
-        .filter(|entry| entry.applies(now))
-        .find_map(Entry::rule)
-        .or(would_ban.as_ref().and_then(|cause| Some(&**cause.rule()?)));
-    let rule = banned_by.or(match cause.or(claim_refused_for) {
-        Some(Cause::Rule { name, .. }) => Some(name),
-        _ => None,
-    });
-    let rule = rule.map(String::from);
+    let banned_by = entries.iter().filter(|entry| entry.applies(now)).find_map(Entry::rule);
+    let stopped_by = cause.map(|cause| &cause.stop).filter(|stop| stop.cause.is_a_rules());
+    let rule = (banned_by.or(stopped_by.map(|stop| &*stop.name)))
+        .or(would_ban.as_ref().and_then(|cause| Some(&**cause.rule()?)))
+        .map(String::from);
 
+    let policy = &view.settings.policy;
     let mut evidence: Vec<String> = entries.iter().map(|entry| words::entry(entry, now)).collect();
     evidence.extend(would_ban.as_ref().map(words::would_ban));
-    evidence.extend(words::rules_that_spare(&view.settings.policy, &judgement, agent));
-    match &record {
-        Some(record) => evidence.push(words::record(address, record)),
-        None if listens => evidence.push(words::no_record(journal)),
+    evidence.extend(words::rules_that_spare(policy, &judgement, question.agent));
+    evidence.extend(words::other_hosts(&policy.actions, host, &judgement));
+    match &records.latest {
+        Some(record) => evidence.push(words::record(record)),
+        None if listens => evidence.push(words::no_record(records.since)),
         None => {}
     }
     evidence.extend(rule.as_deref().and_then(|name| budget_of(daemon, &view, name)));
     let mut warnings = Vec::from_iter(proxy.as_ref().map(ToString::to_string));
     warnings.extend(daemon.gate.callers.warnings(&view.settings.callers, now));
+    let records_since = listens.then_some(records.since);
     Ok(Explanation {
-        summary: words::summary(address, state, listens.then(|| journal.records_since())),
-        blocked: matches!(state, words::State::Blocked | words::State::Limited),
+        summary: words::summary(address, state, records_since),
+        blocked: matches!(state, State::Blocked | State::Limited),
         packets: packets.map(|packets| packets.text),
-        requests: listens.then(|| words::decision(&shown.decision)),
+        requests: listens.then(|| words::prospect(shown.decided.as_ref(), obstacles.is_dry_run)),
         judgement: JudgementReport {
             network: NetworkReport::new(view.networks().find(address)),
             ..JudgementReport::new(address, &judgement)
@@ -143,63 +137,79 @@ pub async fn explain(daemon: &Daemon, address: IpAddr, agent: Option<&str>) -> R
         undo,
         rule,
         warnings,
-        records_since: listens.then(|| journal.records_since()),
+        records_since,
     })
+}
+
+/// Whether what stopped an earlier request could stop another. A record can be a week old, and the
+/// settings may have changed since. A ban or a blocklist shows in what happens now.
+fn still_matters(view: &View, address: IpAddr, earlier: &Decided, shown: &Case) -> bool {
+    let (stop, is_dry_run) = (&earlier.stop, view.settings.packets.dry_run);
+    let is_allowed = view.all_lists().holder(address.into(), |spec| spec.role == Role::Allow);
+    let is_in_force = match stop.cause {
+        CauseKind::Rule => (view.settings.policy.rules.named(&stop.name))
+            .is_some_and(|rule| !stop.dry_run || is_dry_run || rule.is_dry_run),
+        // The same claim has just been judged again. A limit may have room at this moment.
+        CauseKind::Policy | CauseKind::Robots => {
+            (!stop.dry_run || is_dry_run)
+                && (shown.decided.is_some()
+                    || stop.outcome == Outcome::Limit
+                    || shown.judgement.crawler.is_none())
+        }
+        CauseKind::RuleBan | CauseKind::Blocklist | CauseKind::Ban => false,
+    };
+    is_in_force && is_allowed.is_none()
 }
 
 /// Says whether all are held to a rule's budget, or this address alone.
 fn budget_of(daemon: &Daemon, view: &View, name: &str) -> Option<String> {
-    let rule = view.settings.policy.rules.all().iter().find(|rule| *rule.name == *name)?;
-    let RuleAction::Budget(rate) = rule.action else { return None };
+    let RuleAction::Budget(rate) = view.settings.policy.rules.named(name)?.action else {
+        return None;
+    };
     let is_over = daemon.effects.engine.counters().budgets.is_over(name, clock::now());
     Some(words::budget(name, rate, is_over))
+}
+
+fn request<'a>(agent: &'a str, host: &'a str, target: &'a str) -> Request<'a> {
+    let agent = agent.as_bytes().into();
+    Request { agent, host: host.into(), target: target.into(), ..Request::default() }
 }
 
 async fn case(
     daemon: &Daemon,
     view: &View,
     address: IpAddr,
-    agent: &str,
+    request: Request<'_>,
     claims: &[Arc<Crawler>],
-    record: Option<&Record>,
 ) -> Case {
-    let request = Request {
-        agent: agent.as_bytes().into(),
-        host: record.map_or("", |record| &record.host).into(),
-        target: record.map_or("", |record| &record.target).into(),
-        ..Request::default()
-    };
     let visit = Visit::new(&request, Client::direct(address), claims);
     let visit = Visit { counting: Counting::Preview, ..visit };
-    let Answer { judgement, decision, .. } =
-        daemon.gate.answer(view, &visit, Duration::MAX, clock::now()).await;
-    Case { judgement, decision }
+    let answer = daemon.gate.answer(view, &visit, Duration::MAX, clock::now()).await;
+    Case { decided: Decided::of(&answer), judgement: answer.judgement }
 }
 
 /// The claim that the address is known to have made: in its record, or in the cause of its ban.
 async fn recalled_case(
     daemon: &Daemon,
     view: &View,
-    address: IpAddr,
-    record: Option<&Record>,
+    (address, host): (IpAddr, &str),
+    record: Option<&StoppedRequest>,
     entries: &[Entry],
 ) -> Option<Case> {
-    let recorded = record.iter().flat_map(|record| &record.claims).map(|crawler| &*crawler.id);
-    let mut ids: Vec<&str> = recorded.collect();
-    if ids.is_empty() {
+    let by_a_rule = record.filter(|record| record.decided.stop.cause == CauseKind::Rule);
+    let mut ids: Vec<&str> = record.iter().flat_map(|own| &own.claims).map(|id| &**id).collect();
+    if ids.is_empty() && by_a_rule.is_none() {
         ids.extend(entries.iter().find_map(|entry| entry.cause.as_ref()?.crawler()));
-    }
-    if let Some(by_a_rule) =
-        record.filter(|record| matches!(record.decision.cause(), Some(Cause::Rule { .. })))
-    {
-        return Some(
-            case(daemon, view, address, &by_a_rule.agent, &by_a_rule.claims, record).await,
-        );
     }
     // A reload may have changed the catalog since.
     let claims: Vec<_> =
         ids.iter().filter_map(|id| view.settings.catalog.crawler(id)).cloned().collect();
-    Some(case(daemon, view, address, &claims.first()?.token, &claims, record).await)
+    let agent = match by_a_rule {
+        Some(record) => &record.agent,
+        None => &claims.first()?.token,
+    };
+    let target = record.map_or("", |record| &record.target);
+    Some(case(daemon, view, address, request(agent, host, target), &claims).await)
 }
 
 fn undo_block(view: &View, address: IpAddr, entries: &[Entry]) -> String {
@@ -215,22 +225,34 @@ fn undo_block(view: &View, address: IpAddr, entries: &[Entry]) -> String {
 }
 
 /// A crawler has many addresses, so allowing one would not undo what the settings do to it.
-fn undo_policy(cause: &Cause, address: IpAddr, judgement: &Judgement) -> String {
-    let change = match cause {
-        Cause::Policy { key: PolicyKey::Verdict(Verdict::Impostor), .. } | Cause::Rule { .. } => {
-            return format!("bot-filter allow {address}");
+fn undo_stop(
+    Decided { stop, policy, .. }: &Decided,
+    address: IpAddr,
+    proxy: Option<&UnnamedProxy>,
+    judgement: &Judgement,
+) -> String {
+    let change = match (stop.cause, policy) {
+        // Allowing a proxy would let everyone behind it past the rules.
+        (CauseKind::Rule, _) if let Some(UnnamedProxy(proxy)) = proxy => {
+            return format!(
+                "add --trusted-proxy {} if it is your proxy, so that the rules see its clients",
+                address::shown(*proxy)
+            );
         }
-        Cause::Policy { key, action: Action::Limit(_) } => {
-            format!("raise or remove the limit on `{}` under [policy]", key.name())
-        }
-        Cause::Policy { key, .. } => format!("set `{} = \"allow\"` under [policy]", key.name()),
-        _ => {
+        (CauseKind::Robots, _) => {
             let category = judgement.crawler.as_ref().map(|crawler| crawler.category.to_string());
             format!(
                 "allow the path in robots.txt, or take {} out of enforce-robots",
                 category.unwrap_or_default()
             )
         }
+        (_, Some(line)) if stop.name != IMPOSTOR && stop.outcome == Outcome::Limit => {
+            format!("raise or remove the limit on `{}` under {}", stop.name, line.table)
+        }
+        (_, Some(line)) if stop.name != IMPOSTOR => {
+            format!("set `{} = \"allow\"` under {}", stop.name, line.table)
+        }
+        _ => return format!("bot-filter allow {address}"),
     };
     format!("{change}, then run `bot-filter reload`")
 }

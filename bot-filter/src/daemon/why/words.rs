@@ -4,34 +4,24 @@ use std::net::IpAddr;
 
 use jiff::Timestamp;
 
+use super::state::State;
 use crate::{
     control::JudgementReport,
-    daemon::journal::{Journal, Record},
+    history::{CauseKind, Decided, StoppedRequest},
+    outcomes::Outcome,
     policy::{
-        actions::Action,
+        actions::{Action, RequestPolicy, table_name},
         bans::{
             cause::BanCause,
             ledger::{self, Entry},
         },
         counters::tenth_of,
-        decision::{Cause, Decision},
+        host_policies::HostPolicies,
         identity::verdict::Judgement,
         policy::Policy,
         time::{Now, Rate},
     },
 };
-
-#[derive(Clone, Copy)]
-pub enum State {
-    Blocked,
-    Limited,
-    Challenged,
-    WouldBeChallenged,
-    DryRun,
-    ClaimWasRefused,
-    RuleStoppedARequest,
-    NotBlocked,
-}
 
 pub fn summary(address: IpAddr, state: State, records_since: Option<Timestamp>) -> String {
     let state = match (state, records_since) {
@@ -58,61 +48,87 @@ pub fn summary(address: IpAddr, state: State, records_since: Option<Timestamp>) 
     format!("{address} {state}.")
 }
 
-pub fn decision(decision: &Decision) -> String {
-    let Some(cause) = decision.cause() else { return "pass".into() };
-    let because = match cause {
-        Cause::Banned => "the address is banned".into(),
-        Cause::Blocklist(list) => format!("the blocklist {list} holds the address"),
-        Cause::Rule { name, ban } => {
-            return match (decision, ban) {
-                (Decision::Limit { .. }, _) => {
-                    format!("told to come back later by the rule {name}")
-                }
-                (Decision::Challenge { .. }, _) => {
-                    format!("given a challenge by the rule {name}, for want of a pass")
-                }
-                (Decision::Wait { .. }, _) => {
-                    format!("told to wait its pass's turn by the rule {name}")
-                }
-                (_, Some(_)) => format!("refused by the rule {name}, which earns a ban"),
-                (_, None) => format!("refused by the rule {name}"),
-            };
+/// What a request would get now. `summary` names the daemon's dry run, and this names a rule's.
+pub fn prospect(decided: Option<&Decided>, is_dry_run: bool) -> String {
+    match decided {
+        None => "pass".into(),
+        Some(decided) if decided.stop.dry_run && !is_dry_run => {
+            format!("pass; without its `dry-run` it would be {}", decision(decided))
         }
-        Cause::Robots => "robots.txt disallows its path".into(),
-        Cause::Policy { key, action: Action::Refuse } => {
-            return format!("refused by the policy for {}", key.name());
+        Some(decided) => decision(decided),
+    }
+}
+
+fn decision(Decided { stop, earned_a_ban, policy }: &Decided) -> String {
+    let name = &stop.name;
+    if let Some(line) = policy {
+        let is_a_hosts = line.table != table_name(None);
+        let table = if is_a_hosts { format!(" in {}", line.table) } else { String::new() };
+        return match stop.outcome {
+            Outcome::Limit => format!("held to the policy for {name}{table}: {}", line.action),
+            _ => format!("refused by the policy for {name}{table}"),
+        };
+    }
+    let because = match (stop.cause, stop.outcome) {
+        (CauseKind::Ban | CauseKind::RuleBan, _) => "the address is banned".into(),
+        (CauseKind::Blocklist, _) => format!("the blocklist {name} holds the address"),
+        (CauseKind::Robots, _) => "robots.txt disallows its path".into(),
+        (_, Outcome::Limit) => return format!("told to come back later by the rule {name}"),
+        (_, Outcome::Challenge) => {
+            return format!("given a challenge by the rule {name}, for want of a pass");
         }
-        Cause::Policy { key, action } => {
-            return format!("held to the policy for {}: {action}", key.name());
-        }
+        (_, Outcome::Wait) => return format!("told to wait its pass's turn by the rule {name}"),
+        _ if *earned_a_ban => return format!("refused by the rule {name}, which earns a ban"),
+        _ => return format!("refused by the rule {name}"),
     };
-    match decision {
-        Decision::Limit { .. } => {
+    match stop.outcome {
+        Outcome::Limit => {
             format!("told to come back later, because {because} and its claim is in doubt")
         }
         _ => format!("refused, because {because}"),
     }
 }
 
-pub fn record(address: IpAddr, record: &Record) -> String {
-    let judged = JudgementReport::new(address, &record.judgement);
-    if let Some(Cause::Rule { name: rule, ban: Some(_) }) = record.decision.cause()
-        && record.is_from_a_log
-    {
-        let earned = if record.is_dry_run { "in a dry run would have earned" } else { "earned" };
+pub fn record(record: &StoppedRequest) -> String {
+    let StoppedRequest { at, target, decided, .. } = record;
+    let stop = &decided.stop;
+    if record.from_a_log && decided.earned_a_ban {
+        let earned = if stop.dry_run { "in a dry run would have earned" } else { "earned" };
         return format!(
-            "A logged request at {:.0} for {} {earned} a ban by the rule {rule}.",
-            record.time, record.target
+            "A logged request at {at:.0} for {target} {earned} a ban by the rule {}.",
+            stop.name
         );
     }
-    let is_by_a_rule = matches!(record.decision.cause(), Some(Cause::Rule { .. }));
-    let target = if is_by_a_rule { format!(" for {}", record.target) } else { String::new() };
-    let was = if record.is_dry_run { "in a dry run would have been" } else { "was" };
-    format!(
-        "A request at {:.0}{target} {was} {}. {judged}",
-        record.time,
-        decision(&record.decision)
-    )
+    let judged = JudgementReport {
+        address: record.address,
+        verdict: record.verdict,
+        crawler: record.crawler.clone(),
+        reason: record.evidence.clone(),
+        category: None,
+        method: None,
+        network: None,
+    };
+    let target =
+        if stop.cause == CauseKind::Rule { format!(" for {target}") } else { String::new() };
+    let was = if stop.dry_run { "in a dry run would have been" } else { "was" };
+    format!("A request at {at:.0}{target} {was} {}. {judged}", decision(decided))
+}
+
+/// Says on which other hosts the policy treats this claim differently.
+pub fn other_hosts(policies: &HostPolicies, host: &str, judgement: &Judgement) -> Vec<String> {
+    let Some(crawler) = &judgement.crawler else { return Vec::new() };
+    let action = |policy: &RequestPolicy| {
+        let chosen = policy.choose(std::slice::from_ref(crawler), judgement);
+        chosen.map_or(Action::Allow, |entry| entry.action)
+    };
+    let named = policies.hosts().iter().map(|(host, policy)| (host.to_string(), policy));
+    let others = named.chain([("the hosts with no table of their own".into(), &policies.general)]);
+    others
+        .filter(|(_, policy)| action(policy) != action(policies.on(host)))
+        .map(|(hosts, policy)| {
+            format!("On {hosts}, the policy for {} is `{}`.", crawler.id, action(policy))
+        })
+        .collect()
 }
 
 pub fn budget(rule: &str, rate: Rate, is_over: bool) -> String {
@@ -146,13 +162,10 @@ pub fn rules_that_spare(
     rules.filter_map(|rule| Some(format!("The {}.", policy.spares(rule, crawler)?))).collect()
 }
 
-pub fn no_record(journal: &Journal) -> String {
-    let forgotten =
-        if journal.is_full() { " So many were refused that some are forgotten." } else { "" };
+pub fn no_record(since: Timestamp) -> String {
     format!(
-        "No refused request is on record since the daemon started at {:.0}; earlier ones are in \
-         its log.{forgotten}",
-        journal.records_since()
+        "No stopped request is on record since {since:.0}. In an hour when hundreds of clients are \
+         stopped, only some are kept."
     )
 }
 

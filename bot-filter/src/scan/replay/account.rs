@@ -6,24 +6,18 @@ use ipnet::IpNet;
 use jiff::Timestamp;
 use strum::VariantArray;
 
-use super::rows::{
-    BanRow, CauseRow, ClientRow, CrawlerRow, Outcome, Outcomes, ReplayReport, Stopped,
-    UnverifiedCrawlerRow,
-};
+use super::rows::{BanRow, ClientRow, CrawlerRow, ReplayReport, UnverifiedCrawlerRow};
 use crate::{
     control::NetworkReport,
     formats::text::excerpt,
+    outcomes::{CauseRow, Outcome, Outcomes, Sign, Stopped, may_be_a_real_crawler},
     policy::{
-        identity::{
-            crawler::Category,
-            verdict::{Judgement, Verdict},
-        },
+        identity::verdict::{Judgement, Verdict},
         networks::Networks,
         rules::{Rule, RuleAction},
     },
     scan::{
         batch::Request,
-        signs::Sign,
         tally::{Bloom, Heaviest, Load, MAX_DISTINCT_ADDRESSES, Top},
     },
 };
@@ -76,16 +70,6 @@ pub struct Account {
     signs: [Bloom; Sign::VARIANTS.len()],
 }
 
-/// Whether the claim may be true, and of a crawler that the site would miss. A scraping tool that
-/// gives its name and that nothing can verify is just what the rules are for.
-fn may_be_a_real_crawler(judgement: &Judgement) -> bool {
-    judgement.verdict == Verdict::Unknown
-        && judgement.crawler.as_ref().is_some_and(|crawler| {
-            crawler.has_a_method(true)
-                || !matches!(crawler.category, Category::AiTraining | Category::Seo)
-        })
-}
-
 impl Account {
     pub fn new(rules: &[Rule]) -> Self {
         let stopping = rules.iter().filter(|rule| rule.action != RuleAction::Allow);
@@ -129,10 +113,10 @@ impl Account {
             self.outcomes.pass += 1;
             return;
         };
-        self.outcomes.stopped.add(stop.outcome);
+        self.outcomes.stopped.add(stop.outcome, 1);
         let cause = self.index_of(&stop.cause);
         let row = &mut self.causes[cause];
-        row.stopped.add(stop.outcome);
+        row.stopped.add(stop.outcome, 1);
         if stop.is_a_delay {
             self.challenges_solved += u64::from(stop.outcome == Outcome::Challenge);
         } else if stop.is_meant_for_the_crawler || !may_be_a_real_crawler(judgement) {
@@ -147,7 +131,7 @@ impl Account {
     fn add_to_its_crawler(&mut self, judgement: &Judgement, outcome: Outcome) {
         let Some(crawler) = &judgement.crawler else { return };
         if judgement.verdict == Verdict::Verified {
-            self.crawlers.entry(crawler.id.clone()).or_default().add(outcome);
+            self.crawlers.entry(crawler.id.clone()).or_default().add(outcome, 1);
         } else if may_be_a_real_crawler(judgement) {
             let row = self.unverified_crawlers.entry(crawler.id.clone()).or_insert_with(|| {
                 UnverifiedCrawlerRow {
@@ -156,7 +140,7 @@ impl Account {
                     because: judgement.evidence.to_string(),
                 }
             });
-            row.stopped.add(outcome);
+            row.stopped.add(outcome, 1);
         }
     }
 

@@ -10,21 +10,22 @@ use std::{net::IpAddr, slice, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use quick_cache::unsync::Cache;
-pub use rows::{ClientRow, Outcome, ReplayReport, Stopped};
+pub use rows::{ClientRow, ReplayReport};
 
 use self::account::{Account, Stop};
 use super::{batch::Request, held::JudgedClaim, order::Turn, tally::Top};
 use crate::{
     config::Settings,
+    outcomes::{IMPOSTOR, Outcome},
     policy::{
-        actions::PolicyKey,
+        actions::{PolicyEntry, PolicyKey},
         bans::{
             automatic::{self, take_back},
             ledger::{Entry, Kind, Ledger},
             room::fit,
         },
         counters::TIDY_INTERVAL,
-        decision::{Cause, Decision},
+        decision::Cause,
         engine::{Context, Effect, Engine, Visit},
         identity::{
             judge::Judge,
@@ -39,8 +40,6 @@ use crate::{
     },
 };
 
-/// What an impostor's ban is counted under.
-const IMPOSTOR: &str = "impostor";
 /// A person's browser is taken to have come back with its pass after this time.
 const TIME_TO_SOLVE: Duration = Duration::from_secs(2);
 const REMEMBERED_PASSES: usize = 50_000;
@@ -194,19 +193,10 @@ impl<'a> Replay<'a> {
         if !answer.effects.is_empty() {
             self.carry_out(answer.effects, logged, context, &claim.judgement);
         }
-        let (outcome, cause) = match &answer.decision {
-            Decision::Pass => return None,
-            Decision::Refuse(cause @ (Cause::Banned | Cause::Blocklist(_))) => {
-                (Outcome::Drop, cause)
-            }
-            Decision::Refuse(cause) => (Outcome::Refuse, cause),
-            Decision::Limit { cause, .. } => (Outcome::Limit, cause),
-            Decision::Challenge { cause, .. } => (Outcome::Challenge, cause),
-            Decision::Wait { cause, .. } => (Outcome::Wait, cause),
-        };
+        let (outcome, cause) = (Outcome::of(&answer.decision), answer.decision.cause()?);
         let is_meant_for_the_crawler = matches!(
             cause,
-            Cause::Policy { key: PolicyKey::Category(_) | PolicyKey::Crawler(_), .. }
+            Cause::Policy(PolicyEntry { key: PolicyKey::Category(_) | PolicyKey::Crawler(_), .. })
         );
         let cause = match cause {
             Cause::Banned => answer.banned_by.unwrap_or_else(|| IMPOSTOR.into()),

@@ -8,59 +8,10 @@ use serde::Serialize;
 
 use crate::{
     control::NetworkReport,
-    policy::keyword::keyword,
+    outcomes::{CauseRow, Outcomes, Sign, Stopped},
     presentation::Extent,
-    scan::{signs::Sign, tally::Load},
+    scan::tally::Load,
 };
-
-keyword! {
-    /// `Drop` is a request from an address that was banned or blocklisted at the time.
-    pub enum Outcome { Pass, Refuse, Limit, Drop, Challenge, Wait }
-}
-
-#[derive(Clone, Copy, Default, Serialize)]
-pub struct Stopped {
-    pub refuse: u64,
-    pub limit: u64,
-    pub drop: u64,
-    pub challenge: u64,
-    pub wait: u64,
-}
-
-impl Stopped {
-    pub fn add(&mut self, outcome: Outcome) {
-        match outcome {
-            Outcome::Pass => {}
-            Outcome::Refuse => self.refuse += 1,
-            Outcome::Limit => self.limit += 1,
-            Outcome::Drop => self.drop += 1,
-            Outcome::Challenge => self.challenge += 1,
-            Outcome::Wait => self.wait += 1,
-        }
-    }
-
-    pub fn total(self) -> u64 {
-        self.refuse + self.limit + self.drop + self.challenge + self.wait
-    }
-}
-
-#[derive(Default, Serialize)]
-pub struct Outcomes {
-    pub pass: u64,
-    #[serde(flatten)]
-    pub stopped: Stopped,
-}
-
-#[derive(Default, Serialize)]
-pub struct CauseRow {
-    pub rule: Arc<str>,
-    #[serde(flatten)]
-    pub stopped: Stopped,
-    pub bans: u64,
-    pub bytes: u64,
-    /// The clients that it was the first to hit, and that looked like people.
-    pub people: u64,
-}
 
 #[derive(Serialize)]
 pub struct BanRow {

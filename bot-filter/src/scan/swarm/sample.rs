@@ -9,8 +9,9 @@ use foldhash::{HashMap, quality::FixedState};
 
 use crate::{
     formats::logs::Record,
+    outcomes::Sign,
     policy::{protection::census, request::resource::FileType},
-    scan::{batch::Request, signs::Sign},
+    scan::batch::Request,
 };
 
 /// This is just under a size at which a hash table doubles.

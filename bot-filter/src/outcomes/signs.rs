@@ -1,4 +1,4 @@
-//! Signs that a site wants a client. They only sort a replay's report, and spare nobody.
+//! Signs that a site wants a client. They only sort a report, and spare nobody.
 
 use std::sync::LazyLock;
 
@@ -7,7 +7,10 @@ use memchr::memmem::Finder;
 
 use crate::{
     formats::logs::{Part, Record},
-    policy::{keyword::keyword, request::resource::FileType},
+    policy::{
+        keyword::keyword,
+        request::{Request, resource::FileType},
+    },
 };
 
 /// Crawlers put this before the address of their own page.
@@ -46,13 +49,18 @@ keyword! {
 }
 
 impl Sign {
+    pub fn strongest(one: Option<Self>, other: Option<Self>) -> Option<Self> {
+        one.into_iter().chain(other).min()
+    }
+
     /// Only what the site served counts, since a scanner asks for everything.
     pub fn in_request(record: &Record) -> Option<Self> {
         let was_served = matches!(record.status, 200..300 | 304) || !record.parts.has(Part::Status);
         let path = record.path();
+        let names_a_page = !record.referer.is_empty() || !record.parts.has(Part::Referer);
         if !was_served {
             None
-        } else if is_a_browser_loading_a_page(record) {
+        } else if is_a_browser_loading_a_page(path, &record.agent, names_a_page) {
             Some(Self::Person)
         } else if record.has_user {
             Some(Self::SignedIn)
@@ -61,6 +69,13 @@ impl Sign {
         } else {
             FEED_ENDS.iter().any(|end| path.ends_with(end.as_bytes())).then_some(Self::FeedReader)
         }
+    }
+
+    /// `/check` does not know whether the site will serve a request, so it must come from a page.
+    pub fn at_check(request: &Request) -> Option<Self> {
+        let path = request.target.split('?').next().unwrap_or_default().as_bytes();
+        (!request.referer.is_empty() && is_a_browser_loading_a_page(path, &request.agent, true))
+            .then_some(Self::Person)
     }
 
     pub fn in_agent(agent: &str) -> Option<Self> {
@@ -72,14 +87,14 @@ impl Sign {
 }
 
 /// Scrapers rarely fetch styles or scripts. They do fetch images, but a browser says for which page.
-fn is_a_browser_loading_a_page(record: &Record) -> bool {
-    let is_for_a_page = match FileType::of(record.path()) {
+fn is_a_browser_loading_a_page(path: &[u8], agent: &[u8], names_a_page: bool) -> bool {
+    let is_for_a_page = match FileType::of(path) {
         None => false,
         Some(FileType::PagePart) => true,
-        Some(FileType::Image) => !record.referer.is_empty() || !record.parts.has(Part::Referer),
+        Some(FileType::Image) => names_a_page,
     };
     is_for_a_page
-        && record.agent.starts_with(b"Mozilla/")
-        && ABOUT_LINK.find(&record.agent).is_none()
-        && !REPOSITORY_VIEWS.is_match(record.path())
+        && agent.starts_with(b"Mozilla/")
+        && ABOUT_LINK.find(agent).is_none()
+        && !REPOSITORY_VIEWS.is_match(path)
 }
