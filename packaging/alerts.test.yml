@@ -14,6 +14,15 @@ tests:
       - { series: 'bot_filter_requests_total{instance="c",crawler="googlebot",verdict="verified"}', values: "0+9x11 99x300" }
       - { series: 'bot_filter_search_refusals_total{instance="d",crawler="googlebot",action="limit"}', values: "0x11 1+1x300" }
       - { series: 'bot_filter_search_refusals_total{instance="e",crawler="bingbot",action="refuse"}', values: "0x11 4x300" }
+      - { series: 'bot_filter_rule_breaker_tripped{instance="f",rule="trap"}', values: "0x11 1x300" }
+      - { series: bot_filter_web_server_not_asking, values: "0x11 1x300" }
+      - { series: 'bot_filter_rule_over_budget{instance="g",rule="pages"}', values: "0x11 1x300" }
+      - { series: 'bot_filter_rule_over_budget{instance="h",rule="pages"}', values: "0x11 1x20 0x300" }
+      - { series: 'bot_filter_rule_actions_total{instance="g",rule="pages",action="challenge"}', values: "0x11 0+50x300" }
+      - { series: 'bot_filter_rule_actions_total{instance="g",rule="pages",action="solved"}', values: "0x300" }
+      - { series: 'bot_filter_rule_actions_total{instance="h",rule="pages",action="challenge"}', values: "0x11 0+50x300" }
+      - { series: 'bot_filter_rule_actions_total{instance="h",rule="pages",action="solved"}', values: "0x11 0+1x300" }
+      - { series: 'bot_filter_rule_actions_total{instance="h",rule="pages",action="wait"}', values: "0x11 0+50x300" }
     promql_expr_test:
       - { expr: ALERTS, eval_time: 50m, exp_samples: [] }
       - expr: count by (alertname, instance, list) (ALERTS{alertstate="firing"})
@@ -26,3 +35,8 @@ tests:
           - { labels: '{alertname="BotFilterGooglebotQuiet",instance="a"}', value: 1 }
           - { labels: '{alertname="BotFilterGooglebotQuiet",instance="c"}', value: 1 }
           - { labels: '{alertname="BotFilterSearchCrawlerTurnedAway",instance="d"}', value: 1 }
+          - { labels: '{alertname="BotFilterBreakerTripped",instance="f"}', value: 1 }
+          - { labels: '{alertname="BotFilterWebServerNotAsking"}', value: 1 }
+          - { labels: '{alertname="BotFilterOverBudget",instance="g"}', value: 1 }
+          - { labels: '{alertname="BotFilterChallengesUnsolved",instance="g"}', value: 1 }
+          - { labels: '{alertname="BotFilterPassesWaiting",instance="h"}', value: 1 }

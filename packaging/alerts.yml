@@ -18,7 +18,7 @@ groups:
           summary: "{{ $labels.list }} is stale. Run bot-filter lists."
 
       - alert: BotFilterBreakerTripped
-        expr: bot_filter_breaker_tripped == 1
+        expr: bot_filter_breaker_tripped == 1 or bot_filter_rule_breaker_tripped == 1
         annotations:
           summary: Automatic bans have stopped. Run bot-filter status.
 
@@ -34,6 +34,33 @@ groups:
         for: 10m
         annotations:
           summary: "The real {{ $labels.crawler }} is being turned away ({{ $labels.action }}). Run bot-filter config show, and check the policy."
+
+      - alert: BotFilterWebServerNotAsking
+        expr: bot_filter_web_server_not_asking == 1
+        for: 5m
+        annotations:
+          summary: The web server has stopped asking about requests. Run bot-filter doctor.
+
+      - alert: BotFilterOverBudget
+        # It resolves when demand is within the budget again.
+        expr: bot_filter_rule_over_budget == 1
+        for: 5m
+        annotations:
+          summary: "Demand is over the budget of the rule {{ $labels.rule }}. Run bot-filter status."
+
+      - alert: BotFilterChallengesUnsolved
+        # A swarm on pages that no person visits looks the same.
+        expr: >
+          increase(bot_filter_rule_actions_total{action="challenge"}[6h]) > 100
+          unless ignoring (action) increase(bot_filter_rule_actions_total{action="solved"}[6h]) > 0
+        annotations:
+          summary: "Nobody has solved a challenge of the rule {{ $labels.rule }} for 6 hours. Run bot-filter doctor --url, to see that people can."
+
+      - alert: BotFilterPassesWaiting
+        expr: rate(bot_filter_rule_actions_total{action="wait"}[15m]) > 0.1
+        for: 30m
+        annotations:
+          summary: "Clients that solved a challenge keep waiting under the rule {{ $labels.rule }}. Run bot-filter report."
 
       - alert: BotFilterGooglebotQuiet
         expr: >

@@ -36,7 +36,7 @@ fn every_panel_has_data() {
     let (lab, lists, _site) = (Lab::enter(), ListServer::start(), Site::open(443));
     let url = lists.set("/google.json", Reply::ok(google_format(GOOGLE_RANGES)));
     let _daemon = lab.run(&format!(
-        "--iface web0 --listen 127.0.0.1:9811 --metrics 127.0.0.1:9812 --no-dns --recipe probes \
+        "--iface web0 --listen 127.0.0.1:9811 --metrics 127.0.0.1:9812 --no-dns --recipe probes,git-forge \
          --list google-common={url} --fleet redis://127.0.0.1:1"
     ));
     lab.cli("lists update google-common").success();
@@ -74,7 +74,7 @@ fn every_panel_has_data() {
         }
     }
     // The top row shows no fault, and one ban.
-    assert_eq!(figures, ["0", "0", "0", "0", "0", "1"]);
+    assert_eq!(figures, ["0", "0", "0", "0", "0", "0", "0", "1"]);
 
     let hosts = &dashboard["templating"]["list"][1]["query"];
     assert_eq!(hosts, "label_values(bot_filter_bans, instance)");

@@ -22,8 +22,8 @@ fn busy_daemon(lab: &Lab, options: &str) -> Process {
 #[ignore = "needs root"]
 fn metrics_are_valid_name_no_client_and_feed_the_alerts() {
     let lab = Lab::enter();
-    let mut daemon =
-        busy_daemon(&lab, "--metrics 127.0.0.1:9812 --log-format json --policy 'search=limit 1/h'");
+    let options = "--metrics 127.0.0.1:9812 --log-format json --recipe git-forge";
+    let mut daemon = busy_daemon(&lab, &format!("{options} --policy 'search=limit 1/h'"));
     assert_eq!([(); 2].map(|()| check("192.0.2.5", GOOGLEBOT, &[]).status), [200, 429]);
     let metrics = request(TcpStream::connect("127.0.0.1:9812").unwrap(), "GET /metrics", &[]).body;
     for line in [
