@@ -61,9 +61,13 @@ pub fn run(context: &Context, arguments: &Arguments) -> Result<()> {
 /// A running daemon saves what it holds first. The report needs none, since a crash is just what
 /// it may have to explain.
 fn find_history(context: &Context) -> Result<SavedHistory> {
+    let named = context.paths.state_dir.as_ref().map(std::path::absolute).transpose()?;
     let warning = match ControlClient::find(&context.paths.socket())? {
-        Some(daemon) => match daemon.ask(&Call::SaveHistory) {
-            Ok(saved) => return Ok(saved),
+        Some(daemon) => match daemon.ask::<SavedHistory>(&Call::SaveHistory) {
+            Ok(saved) if named.is_none_or(|named| named == saved.state_dir) => return Ok(saved),
+            Ok(saved) => {
+                format!("the running daemon's history is in {}.", saved.state_dir.display())
+            }
             Err(error) => format!("{error:#}"),
         },
         None => "the daemon is not running.".into(),

@@ -77,8 +77,7 @@ fn answer(daemon: &Daemon, call: Call) -> Result<String> {
             success(runtime.block_on(why::explain(daemon, question, records))?)
         }
         Call::SaveHistory => {
-            daemon.history.save();
-            success(SavedHistory::new(&settings, daemon.history.warning()))
+            success(SavedHistory::new(&settings, daemon.history.save_for_a_report()))
         }
         Call::TestWebhook => success(runtime.block_on(daemon.notifier.send_a_test())?),
         Call::Site => success(SnippetSettings::from(&*settings)),

@@ -25,6 +25,17 @@ impl CauseKind {
         matches!(self, Self::Rule | Self::RuleBan)
     }
 
+    /// As in "the rule probes". A rule and a key of the policy can have the same name.
+    pub fn with_name(self, name: &str) -> String {
+        match self {
+            Self::Rule | Self::RuleBan => format!("the rule {name}"),
+            Self::Policy => format!("the policy for {name}"),
+            Self::Robots => "robots.txt".into(),
+            Self::Blocklist => format!("the blocklist {name}"),
+            Self::Ban => "other bans".into(),
+        }
+    }
+
     /// Whether it holds for the address, whatever that asks for.
     pub fn is_a_block(self) -> bool {
         matches!(self, Self::RuleBan | Self::Blocklist | Self::Ban)

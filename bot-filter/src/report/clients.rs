@@ -92,6 +92,7 @@ impl Clients {
                         address,
                         stopped,
                         banned: banned.contains(&key),
+                        cause: example.decided.stop.cause,
                         rule: example.decided.stop.name.clone(),
                         at: example.at,
                         host: example.host.clone(),

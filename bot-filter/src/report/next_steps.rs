@@ -8,14 +8,17 @@ pub const TITLE: &str = "What to do next";
 pub fn of(report: &Report, history: &SavedHistory) -> Vec<Step> {
     let (totals, clients, mut steps) = (&report.totals, &report.clients, Vec::new());
     if let Some(row) = totals.crawlers.first() {
-        let advice =
-            format!("Check that you mean to stop {}, which `{}` does.", row.crawler, row.rule);
+        let advice = format!(
+            "Check that {} is meant to stop {}.",
+            row.cause.with_name(&row.rule),
+            row.crawler
+        );
         steps.push(Step::new(advice).by_running("sudo bot-filter config show"));
     }
     if let Some(row) = clients.people.first().or(clients.useful_clients.first()) {
         let advice = format!(
-            "See why `{}` hit a client that you may want. If it was wrong, loosen it or allow the address.",
-            row.rule
+            "See why {} hit a client that you may want. If it was wrong, loosen it or allow the address.",
+            row.cause.with_name(&row.rule)
         );
         steps.push(Step::new(advice).by_running(format!("sudo bot-filter why {}", row.address)));
     }

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::{
     control::NetworkReport,
-    history::{Event, PacketCount},
+    history::{CauseKind, Event, PacketCount},
     outcomes::{CauseRow, Outcomes, Sign, Stopped},
     policy::identity::verdict::Verdict,
     presentation::Step,
@@ -69,8 +69,9 @@ pub struct DryRun {
 }
 
 /// A cause that has been in a dry run for a part of the time has two.
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 pub struct RuleRow {
+    pub cause: CauseKind,
     #[serde(flatten)]
     pub counts: CauseRow,
     pub solved: u64,
@@ -80,6 +81,7 @@ pub struct RuleRow {
 #[derive(Serialize)]
 pub struct CrawlerRow {
     pub crawler: String,
+    pub cause: CauseKind,
     pub rule: String,
     #[serde(flatten)]
     pub stopped: Stopped,
@@ -130,6 +132,7 @@ pub struct ClientRow {
     pub stopped: Stopped,
     pub banned: bool,
     /// The rest is of one request: the one that earned its ban, or else its latest.
+    pub cause: CauseKind,
     pub rule: String,
     pub at: Timestamp,
     pub host: String,

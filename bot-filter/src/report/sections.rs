@@ -7,7 +7,7 @@ use super::{
     sentences::{in_words, minute},
 };
 use crate::{
-    history::OTHER_HOSTS,
+    history::{CauseKind, OTHER_HOSTS},
     policy::address::shown,
     presentation::{Cell, Extent, Section, words::VERDICTS},
     terminal::table::or_dash,
@@ -33,12 +33,17 @@ fn with_dry_run(what: String, dry_run: bool) -> Cell {
     Cell::text(if dry_run { what + " (dry run)" } else { what })
 }
 
+/// The name alone stands for a rule.
+fn cause_name(cause: CauseKind, name: &str) -> String {
+    if cause.is_a_rules() { name.into() } else { cause.with_name(name).replacen("the ", "", 1) }
+}
+
 fn crawlers(title: &str, rows: &[CrawlerRow]) -> Section {
     let cells = rows.iter().map(|row| {
         let what = with_dry_run(in_words(row.stopped), row.dry_run);
-        vec![Cell::text(&row.crawler), what, Cell::text(&row.rule)]
+        vec![Cell::text(&row.crawler), what, Cell::text(cause_name(row.cause, &row.rule))]
     });
-    compact(title, &["CRAWLER", "REQUESTS", "BY"], cells).of(Extent::exactly(rows.len()), "row")
+    compact(title, &["CRAWLER", "REQUESTS", "BY"], cells).of(Extent::exactly(rows.len()), "case")
 }
 
 fn clients(title: &str, rows: &[ClientRow], total: u64) -> Section {
@@ -48,7 +53,7 @@ fn clients(title: &str, rows: &[ClientRow], total: u64) -> Section {
         vec![
             Cell::text(row.address.to_string()),
             with_dry_run(what.join(", "), row.dry_run),
-            Cell::text(&row.rule),
+            Cell::text(cause_name(row.cause, &row.rule)),
             Cell::text(&row.example),
             Cell::text(or_dash(row.looks_like)),
             Cell::text(or_dash(row.network.as_ref())),
@@ -94,9 +99,9 @@ pub fn bans(report: &Report, most: usize) -> [Section; 2] {
 
 pub fn causes(report: &Report) -> Section {
     let rows = report.totals.rules.iter().chain(&report.totals.other_causes);
-    let cells = rows.map(|RuleRow { counts, solved, dry_run }| {
+    let cells = rows.map(|RuleRow { cause, counts, solved, dry_run }| {
         let stopped = counts.stopped;
-        let mut cells = vec![with_dry_run(counts.rule.to_string(), *dry_run)];
+        let mut cells = vec![with_dry_run(cause_name(*cause, &counts.rule), *dry_run)];
         let requests = [stopped.total(), stopped.refuse, stopped.limit, stopped.drop];
         let challenges = [stopped.challenge, *solved, stopped.wait];
         let rest = [counts.bans, counts.people];

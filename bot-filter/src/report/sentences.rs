@@ -9,7 +9,6 @@ use crate::{
 pub const HARM: &str = "Whom it may have harmed";
 pub const STOPPED: &str = "What it stopped";
 pub const EVENTS: &str = "What happened";
-const MAX_NAMES: usize = 3;
 
 pub fn minute(time: jiff::Timestamp) -> String {
     time.strftime("%Y-%m-%d %H:%M").to_string()
@@ -37,13 +36,14 @@ fn crawlers(who: &str, rows: &[CrawlerRow]) -> Vec<String> {
     let sentence = |(dry_run, lost): (bool, &str)| {
         let rows: Vec<&CrawlerRow> = rows.iter().filter(|row| row.dry_run == dry_run).collect();
         let requests: u64 = rows.iter().map(|row| row.stopped.total()).sum();
-        let mut names: Vec<String> = (rows.iter().take(MAX_NAMES))
-            .map(|row| format!("{} {} by {}", row.crawler, count(row.stopped.total()), row.rule))
-            .collect();
-        names.extend((rows.len() > MAX_NAMES).then(|| "and others".into()));
-        (requests > 0).then(|| {
-            format!("{who} {lost} {}: {}.", counted(requests, "request"), names.join(", "))
-        })
+        let first = rows.first()?;
+        let how_many = if rows.len() > 1 { ", most of all" } else { ":" };
+        Some(format!(
+            "{who} {lost} {}{how_many} {}, because of {}.",
+            counted(requests, "request"),
+            first.crawler,
+            first.cause.with_name(&first.rule)
+        ))
     };
     [(false, "lost"), (true, "would have lost")].into_iter().filter_map(sentence).collect()
 }

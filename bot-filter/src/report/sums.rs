@@ -13,8 +13,8 @@ use crate::{
 pub struct Sums {
     rows: TotalRows,
     hosts: HashMap<String, Traffic>,
-    /// By whether it is verified, the crawler, the cause and whether that is in a dry run.
-    crawlers: BTreeMap<(bool, String, String, bool), Stopped>,
+    /// By whether it is verified, the crawler, the cause, its name, and whether that is in a dry run.
+    crawlers: BTreeMap<(bool, String, CauseKind, String, bool), Stopped>,
     packets: BTreeMap<(String, String), (u64, u64)>,
 }
 
@@ -46,12 +46,17 @@ impl Sums {
     }
 
     fn row_of(&mut self, cause: CauseKind, name: &str, dry_run: bool) -> &mut RuleRow {
-        let rows =
-            if cause.is_a_rules() { &mut self.rows.rules } else { &mut self.rows.other_causes };
-        let index = rows.iter().position(|row| row.dry_run == dry_run && *row.counts.rule == *name);
+        let (rows, cause) = if cause.is_a_rules() {
+            (&mut self.rows.rules, CauseKind::Rule)
+        } else {
+            (&mut self.rows.other_causes, cause)
+        };
+        let index = rows
+            .iter()
+            .position(|row| (row.cause, row.dry_run, &*row.counts.rule) == (cause, dry_run, name));
         let index = index.unwrap_or_else(|| {
             let counts = CauseRow { rule: name.into(), ..CauseRow::default() };
-            rows.push(RuleRow { counts, solved: 0, dry_run });
+            rows.push(RuleRow { cause, counts, solved: 0, dry_run });
             rows.len() - 1
         });
         &mut rows[index]
@@ -110,9 +115,9 @@ impl Sums {
         if verified && stop.as_ref().is_none_or(|stop| stop.dry_run) {
             *self.rows.crawlers_served.entry(crawler.clone()).or_default() += requests;
         }
-        if let Some(Stop { name, outcome, dry_run, .. }) = stop {
+        if let Some(Stop { cause, name, outcome, dry_run }) = stop {
             self.crawlers
-                .entry((verified, crawler, name, dry_run))
+                .entry((verified, crawler, cause, name, dry_run))
                 .or_default()
                 .add(outcome, requests);
         }
@@ -128,9 +133,9 @@ impl Sums {
         rows.hosts.sort_by(|one, other| {
             (other.traffic.requests.cmp(&one.traffic.requests)).then(one.host.cmp(&other.host))
         });
-        for ((verified, crawler, rule, dry_run), stopped) in self.crawlers {
+        for ((verified, crawler, cause, rule, dry_run), stopped) in self.crawlers {
             let list = if verified { &mut rows.crawlers } else { &mut rows.unverified_crawlers };
-            list.push(CrawlerRow { crawler, rule, stopped, dry_run });
+            list.push(CrawlerRow { crawler, cause, rule, stopped, dry_run });
         }
         for list in [&mut rows.crawlers, &mut rows.unverified_crawlers] {
             list.sort_by_key(|row| Reverse(row.stopped.total()));

@@ -1,1 +1,69 @@
-//! `report`.
+//! `report` on a stored history, with no daemon. The fixtures are version 1, so they never change.
+
+use lab::{Sandbox, history};
+use serde_json::json;
+
+const TOTALS: &str = include_str!("../../../tests/fixtures/history-v1/totals.json");
+const SAMPLES: &str = include_str!("../../../tests/fixtures/history-v1/samples.json");
+
+#[test]
+fn version_1_opens_whole() {
+    let sandbox = Sandbox::default();
+    history::write(&sandbox, "totals", "2026-12-20T20", TOTALS);
+    history::write(&sandbox, "samples", "2026-12-20T20", SAMPLES);
+    let report = sandbox.json("report --since 2026-12-20 --until 2026-12-20");
+    assert_eq!(report["warnings"], json!(["the daemon is not running."]));
+    assert_eq!(
+        report["outcomes"],
+        json!({"pass": 17, "refuse": 2, "limit": 2, "drop": 1, "challenge": 2, "wait": 1})
+    );
+    assert_eq!(
+        report["rules"][0],
+        json!({"rule": "new", "cause": "rule", "refuse": 1, "limit": 0, "drop": 3, "challenge": 0, "wait": 0,
+            "bans": 1, "bytes": 120_000, "people": 0, "solved": 0, "dry_run": true})
+    );
+    for (pointer, expected) in [
+        ("/bytes", json!(340_480)),
+        ("/challenges_solved", json!(1)),
+        ("/crawlers/0/limit", json!(2)),
+        ("/crawlers_served/googlebot", json!(5)),
+        ("/hosts/0/host", json!("git.example.org")),
+        ("/packets/0/packets", json!(12)),
+        ("/events/1/event", json!("budget-exceeded")),
+        ("/clients_hit", json!(6)),
+        ("/people/0/address", json!("198.51.100.7")),
+        ("/bans/0/example", json!("/search?q=2")),
+        ("/bans/1/user_agent", json!("curl/8.5.0")),
+    ] {
+        assert_eq!(report.pointer(pointer), Some(&expected), "{pointer}");
+    }
+}
+
+#[test]
+fn it_covers_the_hours_that_were_asked_for_and_says_which_it_lacks() {
+    let sandbox = Sandbox::default();
+    let hours = history::hours(31);
+    for age in [2, 5, 30] {
+        history::write(&sandbox, "totals", &hours[age], TOTALS);
+    }
+    let requests = |options: &str| sandbox.json(&format!("report {options}"))["requests"].take();
+    let options = ["", "--since 3h", "--since 7d", "--until 4h", "--since 7d --until 26h"];
+    assert_eq!(options.map(requests), [50, 25, 75, 25, 25]);
+    let span = format!("report --since {}:00 --until {}:00", hours[5], hours[2]);
+    let text = sandbox.cli(&span).success();
+    assert!(text.contains("recorded nothing in 2 hours"), "{text}");
+    sandbox.cli("report --since 1h --until 2h").fails_with("swap them");
+    sandbox.cli("report --since 2999-01-01").fails_with("in the future");
+    sandbox.cli("report --since yesterday").fails_with("an age like 7d");
+}
+
+#[test]
+fn with_no_history_it_says_so_and_claims_nothing() {
+    let sandbox = Sandbox::default();
+    let text = sandbox.cli("report --html report.html").success();
+    for shown in [text, sandbox.read("report.html")] {
+        assert!(shown.contains("Nothing is on record") && shown.contains("bot-filter doctor"));
+        assert!(!shown.contains("No verified crawler"), "{shown}");
+    }
+    assert!(!sandbox.path("state").exists());
+}

@@ -66,6 +66,26 @@ fn a_request_counts_once_whether_nginx_asks_about_it_or_has_a_hint() {
 
 #[test]
 #[ignore = "needs root"]
+fn late_lines_give_their_bytes_to_their_own_requests_also_behind_a_proxy() {
+    let lab = Lab::enter();
+    lab.write("access.log", "");
+    lab.configure("[[rule]]\nname = 'slow'\naction = 'limit 2/h'\ndry-run = true");
+    let _daemon = lab.listen("--no-dns --follow access.log --trusted-proxy 10.0.0.1");
+    (0..3).for_each(|_| _ = ask("203.0.113.1, 10.0.0.1", "/page"));
+    let now = lab::sh("date -u '+%d/%b/%Y:%T +0000'");
+    let line = |bytes| {
+        format!(
+            "10.0.0.1 - - [{}] \"GET /page HTTP/1.1\" 200 {bytes} \"-\" \"{BROWSER}\"\n",
+            now.trim()
+        )
+    };
+    lab.write("access.log", [1, 20, 300].map(line).concat());
+    let report = report_on_the_whole_log(&lab, 3);
+    assert_eq!((&report["requests"], &report["dry_run"]["bytes"]), (&json!(3), &json!(300)));
+}
+
+#[test]
+#[ignore = "needs root"]
 fn after_a_dry_run_it_lists_who_would_have_been_banned_and_marks_a_person() {
     let lab = Lab::enter();
     lab.write("access.log", "");
@@ -207,5 +227,6 @@ fn a_killed_daemon_has_saved_by_itself_and_the_next_one_adds_to_that() {
     let _daemon = lab.listen("--no-dns");
     ask("203.0.113.2", "/closed");
     assert_eq!(refused(&lab), 2);
+    assert_eq!(lab.json("report --state-dir another")["requests"], 0);
     assert_eq!(lab.json("why 203.0.113.1")["rule"], "closed");
 }

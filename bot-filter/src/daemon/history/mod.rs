@@ -114,6 +114,18 @@ impl History {
         }
     }
 
+    /// Returns what the report is to warn of. However often a stalled disk is asked, it holds only one
+    /// thread, since the bans need the same pool.
+    pub fn save_for_a_report(self: &Arc<Self>) -> Option<String> {
+        let history = self.clone();
+        let saved = stalls::wait_for(self.folder.path(), move |_| {
+            history.save();
+            Ok(())
+        });
+        let stalled = saved.err().map(|error| format!("{}: {error}", self.folder.path().display()));
+        stalled.or_else(|| self.warning())
+    }
+
     fn collect(&self, saving: &mut Saving, now: Hour) {
         let hour = std::mem::replace(&mut saving.hour, now);
         let totals = Totals {

@@ -9,6 +9,7 @@ use std::{hash::BuildHasher, net::IpAddr, sync::Arc};
 
 use foldhash::{HashMap, fast::RandomState};
 use quick_cache::unsync::Cache;
+use smallvec::SmallVec;
 
 use crate::{
     history::{CrawlerCount, Group, OTHER_HOSTS, RequestCount, Stop, Totals},
@@ -24,6 +25,8 @@ const MAX_ROWS: usize = 2048;
 const MAX_HOST_BYTES: usize = 100;
 /// Only the requests that are in progress, or that no followed log records, have a note for long.
 const MAX_NOTES: usize = 32_768;
+/// Past this many in one note, a request's bytes go to the row of the request before it.
+const MAX_RUNS: usize = 16;
 
 /// The tables go by a keyed 64-bit hash, so that counting a request copies none of its text.
 type Hash = u64;
@@ -35,12 +38,15 @@ struct Row {
     bytes: u64,
 }
 
-/// The requests for one path from one client that wait for their lines.
-struct Note {
+/// Requests that came one after another and went to the same row.
+struct Run {
     lines: u32,
-    /// The row of the latest.
-    row: (Hash, Arc<Group>),
+    hash: Hash,
+    group: Arc<Group>,
 }
+
+/// The requests for one path from one client that wait for their lines, oldest first.
+type Note = SmallVec<[Run; 1]>;
 
 /// A request, and what it got.
 #[derive(Clone, Copy)]
@@ -79,10 +85,15 @@ impl Tally {
     /// may then show either address.
     pub fn add_and_expect_its_line(&mut self, counted: Counted, direct_client: Option<IpAddr>) {
         let (hash, row) = self.count(counted);
-        let row = (hash, row.group.clone());
+        let run = Run { lines: 1, hash, group: row.group.clone() };
         let key = self.note_key(counted.request, direct_client);
-        let earlier = self.notes.remove(&key).map_or(0, |(_, note)| note.lines);
-        self.notes.insert(key, Note { lines: earlier.saturating_add(1), row });
+        let mut note = self.notes.remove(&key).map(|(_, note)| note).unwrap_or_default();
+        let is_full = note.len() == MAX_RUNS;
+        match note.last_mut() {
+            Some(last) if last.hash == hash || is_full => last.lines = last.lines.saturating_add(1),
+            _ => note.push(run),
+        }
+        self.notes.insert(key, note);
     }
 
     /// Adds a line's bytes to its request's row. Returns false if `/check` has not counted the request.
@@ -93,10 +104,14 @@ impl Tally {
         let mut keys =
             [Some(client), None].into_iter().map(|client| self.note_key(request, client));
         let key = keys.find(|key| self.notes.contains_key(key));
-        let Some((key, note)) = key.and_then(|key| self.notes.remove(&key)) else { return false };
-        let (hash, group) = note.row.clone();
-        if note.lines > 1 {
-            self.notes.insert(key, Note { lines: note.lines - 1, ..note });
+        let Some((key, mut note)) = key.and_then(|key| self.notes.remove(&key)) else {
+            return false;
+        };
+        let (hash, group) = (note[0].hash, note[0].group.clone());
+        note[0].lines -= 1;
+        note.retain(|run| run.lines > 0);
+        if !note.is_empty() {
+            self.notes.insert(key, note);
         }
         let row = self.rows.entry(hash).or_insert(Row { group, requests: 0, bytes: 0 });
         row.bytes = row.bytes.saturating_add(bytes);

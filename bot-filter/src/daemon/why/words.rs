@@ -70,6 +70,7 @@ fn decision(Decided { stop, earned_a_ban, policy }: &Decided) -> String {
         };
     }
     let because = match (stop.cause, stop.outcome) {
+        (CauseKind::RuleBan, _) if stop.dry_run => format!("of a ban by the rule {name}"),
         (CauseKind::Ban | CauseKind::RuleBan, _) => "the address is banned".into(),
         (CauseKind::Blocklist, _) => format!("the blocklist {name} holds the address"),
         (CauseKind::Robots, _) => "robots.txt disallows its path".into(),
