@@ -9,6 +9,13 @@ use serde_json::{Value, json};
 
 use crate::{network::Lab, process::Process, proxy::serving};
 
+pub const TAB: char = '\u{e004}';
+pub const ENTER: char = '\u{e007}';
+pub const END: char = '\u{e010}';
+pub const HOME: char = '\u{e011}';
+pub const LEFT: char = '\u{e012}';
+pub const RIGHT: char = '\u{e014}';
+
 pub struct Browser {
     session: String,
     _driver: Process,
@@ -62,15 +69,38 @@ impl Browser {
         self.post("goog/cdp/execute", &json!({"cmd": command, "params": parameters}))
     }
 
+    /// Presses each key in turn. WebDriver has a character for each, such as [`TAB`].
+    pub fn press(&self, keys: &[char]) {
+        let stroke = |key| ["keyDown", "keyUp"].map(|action| json!({"type": action, "value": key}));
+        let actions: Vec<Value> = keys.iter().flat_map(stroke).collect();
+        self.post(
+            "actions",
+            &json!({"actions": [{"type": "key", "id": "keys", "actions": actions}]}),
+        );
+    }
+
+    pub fn click(&self, element: &str) {
+        self.point_at(element, &["pointerDown", "pointerUp"]);
+    }
+
+    /// Touches the element with a finger.
+    pub fn tap(&self, element: &str) {
+        self.use_pointer("touch", element, &["pointerDown", "pointerUp"]);
+    }
+
     /// Moves the mouse onto the element that a script finds, and then takes these actions.
     pub fn point_at(&self, element: &str, then: &[&str]) {
+        self.use_pointer("mouse", element, then);
+    }
+
+    fn use_pointer(&self, kind: &str, element: &str, then: &[&str]) {
         let element =
             self.evaluate(&format!("({element}.scrollIntoView({{block: 'center'}}), {element})"));
         let mut actions = vec![json!({"type": "pointerMove", "origin": element, "x": 0, "y": 0})];
         actions.extend(then.iter().map(|action| json!({"type": action, "button": 0})));
         self.post(
             "actions",
-            &json!({"actions": [{"type": "pointer", "id": "mouse", "actions": actions}]}),
+            &json!({"actions": [{"type": "pointer", "id": kind, "parameters": {"pointerType": kind}, "actions": actions}]}),
         );
     }
 }

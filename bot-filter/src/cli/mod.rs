@@ -17,6 +17,7 @@ mod recipes;
 mod report;
 mod robots;
 mod scan;
+mod scan_again;
 mod snippet;
 mod stats;
 mod status;

@@ -10,9 +10,10 @@ use std::{
 use anyhow::{Context as _, Result, bail, ensure};
 use tracing::warn;
 
-use super::{context::Context, output::ClosedPipe};
+use super::{context::Context, output::ClosedPipe, scan_again};
 use crate::{
     config::{Settings, options, options::Options},
+    presentation::Step,
     scan,
     scan::{Export, ExportKind, Filter, Layout, Report, Top},
     system::{files, stalls},
@@ -89,6 +90,7 @@ pub fn run(context: &Context, arguments: &Arguments) -> Result<()> {
         }
     };
     report.warnings.extend(ignored_flags(context));
+    report.next_steps = scan::next_steps(&report, &settings, &scan_again::command(&arguments.logs));
     if let Some(page) = &arguments.html {
         files::replace(page, |file| Ok(file.write_all(scan::page(&report).as_bytes())?))?;
     }
@@ -97,7 +99,7 @@ pub fn run(context: &Context, arguments: &Arguments) -> Result<()> {
         // No report is printed, and it alone would show this.
         if report.skipped > 0 {
             warn!(
-                "{} of the lines could not be read, and have no row; --show-skipped prints them",
+                "{} of the lines could not be read, so the export lacks them; --show-skipped prints them",
                 report.skipped
             );
         }
@@ -108,7 +110,7 @@ pub fn run(context: &Context, arguments: &Arguments) -> Result<()> {
     let layout = Layout {
         max_rows: Top(arguments.top.unwrap_or(default_rows)).rows(),
         shows_details,
-        next: arguments.next_step(&report),
+        next: last_lines(&report.next_steps),
     };
     context.output.report(&report, |report| scan::describe(report, &layout))
 }
@@ -139,14 +141,12 @@ fn closed_pipe(error: anyhow::Error, page: Option<&Path>) -> anyhow::Error {
     }
 }
 
-fn after_a_replay(stops_and_bans: u64) -> &'static str {
-    if stops_and_bans == 0 {
-        return "Next, choose another rule to try with --recipe NAME:\n  bot-filter recipes";
-    }
-    "Next, have these settings in /etc/bot-filter/config.toml, where each flag is a key, and add\n\
-     `dry-run = true` to watch them first. Bans need `iface` and `follow`. All other actions need\n\
-     `listen` and your web server's snippet. This says what is still missing:\n  \
-     sudo bot-filter doctor"
+/// The first step that has a command. The text ends with it.
+fn last_lines(steps: &[Step]) -> String {
+    let lines = |step: &Step| {
+        Some(format!("Next: {}\n  {}", step.advice.replace(". ", ".\n"), step.command.as_ref()?))
+    };
+    steps.iter().find_map(lines).unwrap_or_default()
 }
 
 fn ignored_flags(context: &Context) -> Option<String> {
@@ -216,44 +216,4 @@ impl Arguments {
         };
         scan::run(job, export, settings)
     }
-
-    /// The same command again, with the option that would show the most.
-    fn next_step(&self, report: &Report) -> String {
-        if let Some(replay) = &report.replay {
-            return after_a_replay(replay.outcomes.stopped.total() + replay.bans_total).into();
-        }
-        let harmed = report.turned_away.iter().chain(&report.limited).next();
-        let (purpose, option) = match harmed {
-            _ if report.swarm.is_some() && !self.filter.names_crawlers() => (
-                "put that rule at the end of /etc/bot-filter/config.toml, or in a file for --config,\n\
-                 and see whom it would bother"
-                    .into(),
-                "--replay".into(),
-            ),
-            Some(incident) if !self.filter.names_crawlers() => (
-                format!("see what {} got, by day and path", incident.crawler),
-                format!("--crawler {}", incident.crawler),
-            ),
-            _ => (
-                "try some rules on this log (--html FILE draws it all as a page)".into(),
-                "--recipe probes,rate-cap".into(),
-            ),
-        };
-        format!("Next, {purpose}:\n  {} {option}", command_line())
-    }
-}
-
-/// This command as a shell would take it again.
-fn command_line() -> String {
-    let quoted = |word: std::ffi::OsString| {
-        let word = word.to_string_lossy();
-        let is_plain = word.chars().all(|each| each.is_alphanumeric() || "-_./:=,".contains(each));
-        if is_plain && !word.is_empty() {
-            word.into()
-        } else {
-            format!("'{}'", word.replace('\'', r"'\''"))
-        }
-    };
-    let words = std::env::args_os().skip(1).map(quoted);
-    std::iter::once("bot-filter".into()).chain(words).collect::<Vec<String>>().join(" ")
 }

@@ -81,12 +81,17 @@ pub struct CauseRow {
     pub people: u64,
 }
 
+/// Whether a site gains no visitors from such a crawler, and so loses nothing by refusing it.
+pub fn brings_no_visitors(category: Category) -> bool {
+    matches!(category, Category::AiTraining | Category::Seo)
+}
+
 /// Whether the claim may be true, and of a crawler that the site would miss. A scraping tool that
 /// gives its name and that nothing can verify is just what the rules are for.
 pub fn may_be_a_real_crawler(judgement: &Judgement) -> bool {
     judgement.verdict == Verdict::Unknown
         && judgement.crawler.as_ref().is_some_and(|crawler| {
             crawler.has_a_method(true)
-                || !matches!(crawler.category, Category::AiTraining | Category::Seo)
+                || !brings_no_visitors(crawler.category)
         })
 }

@@ -30,6 +30,8 @@ pub struct Request<'a, 'n> {
     pub sign: Option<Sign>,
     /// It is set once the lines around it have been seen.
     pub is_masked: bool,
+    /// Its address is a proxy's or a local one, and so says nothing of who sent it.
+    pub is_hidden: bool,
 }
 
 impl Request<'_, '_> {
@@ -115,6 +117,7 @@ impl<'n> Preparer<'n> {
         let hidden = self.proxies.hides_the_client(client.address);
         let is_proxy = matches!(hidden, Some(Evidence::TrustedProxy(_)));
         batch.counts.add(&record, is_proxy && client.is_direct);
+        let is_hidden = hidden.is_some();
         if let Some(evidence) = hidden {
             add_hidden(&mut batch.hidden, evidence, 1);
         }
@@ -123,7 +126,15 @@ impl<'n> Preparer<'n> {
             let owner = self.owner_of(client.address);
             let sign =
                 if self.replays && claims.is_none() { Sign::in_request(&record) } else { None };
-            batch.requests.push(Request { record, client, claims, owner, sign, is_masked: false });
+            batch.requests.push(Request {
+                record,
+                client,
+                claims,
+                owner,
+                sign,
+                is_masked: false,
+                is_hidden,
+            });
         }
     }
 
@@ -147,6 +158,8 @@ pub struct LineCounts {
     /// With blank lines and comments.
     pub all: u64,
     pub read: u64,
+    /// Of the responses in the lines that were read.
+    pub bytes: u64,
     pub parts: Parts,
     pub agents: u64,
     pub urls_as_agents: u64,
@@ -158,6 +171,7 @@ pub struct LineCounts {
 impl LineCounts {
     pub fn add(&mut self, record: &Record, is_bare_proxy: bool) {
         self.read += 1;
+        self.bytes = self.bytes.saturating_add(record.bytes);
         self.parts.extend(record.parts);
         self.agents += u64::from(!record.agent.is_empty());
         let is_url = record.agent.starts_with(b"http://") || record.agent.starts_with(b"https://");
@@ -169,6 +183,7 @@ impl LineCounts {
     pub fn extend(&mut self, other: &Self) {
         self.all += other.all;
         self.read += other.read;
+        self.bytes = self.bytes.saturating_add(other.bytes);
         self.parts.extend(other.parts);
         self.agents += other.agents;
         self.urls_as_agents += other.urls_as_agents;

@@ -2,14 +2,14 @@
 
 use std::{collections::BTreeMap, io, io::ErrorKind, path::PathBuf, sync::Arc};
 
-use super::batch::{Batch, LineCounts};
+use super::{
+    batch::{Batch, LineCounts},
+    tally::Load,
+};
 use crate::{
-    formats::{
-        logs::{FieldKey, Format, Part, Unreadable},
-        text::excerpt,
-    },
+    formats::logs::{FieldKey, Format, Part, Unreadable},
     presentation::words::counted,
-    terminal::text::printable,
+    terminal::text::{clipped, printable},
 };
 
 #[derive(Default)]
@@ -52,7 +52,8 @@ impl Files {
             file.ambiguous += u64::from(skipped.cause == Unreadable::Ambiguous);
             file.not_whole += u64::from(skipped.cause == Unreadable::NotWhole);
             file.first_skipped.get_or_insert_with(|| {
-                printable(excerpt(skipped.cause.describe(skipped.line).trim(), 300))
+                let line = skipped.cause.describe(skipped.line);
+                printable(&String::from_utf8_lossy(&clipped(line.trim().as_bytes(), 300)))
             });
         }
     }
@@ -63,6 +64,12 @@ impl Files {
 
     pub fn read(&self) -> u64 {
         self.0.iter().map(|file| file.counts.read).sum()
+    }
+
+    /// Every request that was read, whatever the filter.
+    pub fn load(&self) -> Load {
+        let bytes = self.0.iter().fold(0, |sum, file| file.counts.bytes.saturating_add(sum));
+        Load { requests: self.read(), bytes }
     }
 
     pub fn skipped(&self) -> u64 {
@@ -162,7 +169,10 @@ impl File {
             }
             ErrorKind::FileTooLarge => format!("is not read in full, because {error}."),
             ErrorKind::IsADirectory => "is a folder. Name the logs in it.".into(),
-            _ => format!("is cut off or damaged after {} lines: {error}.", self.counts.all),
+            _ => format!(
+                "is cut off or damaged after {}: {error}.",
+                counted(self.counts.all, "line")
+            ),
         }
     }
 
@@ -186,9 +196,9 @@ impl File {
         }
         if self.ambiguous > 0 {
             return Some(format!(
-                "has {} lines in which more than one address could be the client, and they are \
-                 left out; {fix}, and --show-skipped prints them.",
-                self.ambiguous
+                "has {} left out, in which more than one address could be the client; {fix}, and \
+                 --show-skipped prints what is left out.",
+                counted(self.ambiguous, "line")
             ));
         }
         (self.skipped > self.counts.read).then(|| {

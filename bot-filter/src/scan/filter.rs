@@ -23,7 +23,7 @@ pub struct Filter {
     /// Leave out what came after it; a date lasts to its end
     #[arg(long, value_name = "WHEN", value_parser = end_of)]
     until: Option<Timestamp>,
-    /// Keep only the requests that claim this crawler, and show its days and paths
+    /// Keep only the requests that claim this crawler, and show its errors, days and paths
     #[arg(long, value_name = "ID", value_delimiter = ',')]
     crawler: Vec<String>,
     /// Keep only the requests to this host, such as example.com or *.example.com
@@ -44,6 +44,21 @@ impl Filter {
 
     pub fn names_crawlers(&self) -> bool {
         !self.crawler.is_empty()
+    }
+
+    /// The options that it was made from, or `None` if it keeps everything.
+    pub fn flags(&self) -> Option<String> {
+        let time = |time: Option<Timestamp>| Vec::from_iter(time.map(|time| format!("{time:.0}")));
+        let values = [
+            ("--crawler", self.crawler.clone()),
+            ("--host", self.host.iter().map(ToString::to_string).collect()),
+            ("--since", time(self.since)),
+            ("--until", time(self.until)),
+        ];
+        let given = values.into_iter().filter(|(_, values)| !values.is_empty());
+        let flags: Vec<String> =
+            given.map(|(flag, values)| format!("{flag} {}", values.join(","))).collect();
+        (!flags.is_empty()).then(|| flags.join(" "))
     }
 
     pub fn keeps(&self, record: &Record, claims: &[Arc<Crawler>]) -> bool {

@@ -44,12 +44,14 @@ struct Slot<'n> {
     owner: Owner<'n>,
     sign: Option<Sign>,
     is_masked: bool,
+    is_hidden: bool,
     claim: Option<Box<JudgedClaim>>,
 }
 
 impl<'n> Slot<'n> {
     fn new(request: &Request<'_, 'n>, claim: Option<&JudgedClaim>, mut text: Vec<u8>) -> Self {
-        let Request { ref record, client, ref claims, owner, sign, is_masked } = *request;
+        let Request { ref record, client, ref claims, owner, sign, is_masked, is_hidden } =
+            *request;
         let Record { time, peer, status, bytes, has_user, parts, .. } = *record;
         let texts = [&record.host, &record.method, &record.target, &record.agent, &record.referer];
         text.reserve_exact(texts.iter().map(|part| part.len()).sum());
@@ -72,6 +74,7 @@ impl<'n> Slot<'n> {
             owner,
             sign,
             is_masked,
+            is_hidden,
             claim,
         }
     }
@@ -79,7 +82,18 @@ impl<'n> Slot<'n> {
     /// The client is known by now, so the forwarded chain is left out.
     fn request(&mut self) -> (Request<'_, 'n>, Option<&JudgedClaim>) {
         let Self {
-            time, peer, status, bytes, has_user, parts, client, owner, sign, is_masked, ..
+            time,
+            peer,
+            status,
+            bytes,
+            has_user,
+            parts,
+            client,
+            owner,
+            sign,
+            is_masked,
+            is_hidden,
+            ..
         } = *self;
         let mut start = 0;
         let [host, method, target, agent, referer] = self.ends.map(|end| {
@@ -103,7 +117,15 @@ impl<'n> Slot<'n> {
             parts,
         };
         (
-            Request { record, client, claims: self.claims.take(), owner, sign, is_masked },
+            Request {
+                record,
+                client,
+                claims: self.claims.take(),
+                owner,
+                sign,
+                is_masked,
+                is_hidden,
+            },
             self.claim.as_deref(),
         )
     }

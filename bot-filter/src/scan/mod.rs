@@ -1,13 +1,18 @@
 //! The log report: reads access logs, judges every request in them, and adds it all up.
 
 mod batch;
+mod errors;
 mod export;
 mod files;
 mod filter;
 mod findings;
 mod held;
+mod intent;
+mod leaders;
 mod merge;
+mod next_steps;
 mod order;
+mod overview;
 mod page;
 mod pipeline;
 mod replay;
@@ -25,6 +30,7 @@ use std::{collections::HashSet, net::IpAddr, path::PathBuf};
 use anyhow::{Result, bail};
 pub use export::{Export, Kind as ExportKind};
 pub use filter::Filter;
+pub use next_steps::next_steps;
 pub use page::page;
 pub use report::Report;
 pub use tally::Top;
@@ -36,10 +42,11 @@ use self::{
     held::JudgedClaim,
     merge::Merged,
     replay::Replay,
+    report::Sources,
     sequel::{Judged, Sequel},
     source::{InOrder, Source},
     swarm::Sample,
-    tally::Tally,
+    tally::{AddressKind, Tally},
 };
 use crate::{
     config::Settings,
@@ -62,6 +69,7 @@ use crate::{
         robots::Robots,
         time::Now,
     },
+    presentation::words::part_of,
     system::clock,
     terminal::text::printable,
 };
@@ -297,7 +305,7 @@ impl<'n> Scan<'_, 'n> {
             Some(format!("{} {}.", printable(&log.display().to_string()), masking.warning()?))
         }));
         warnings.extend(sequel.disorder_warning());
-        if self.files.read() > 0 && self.tally.traffic().values().all(|load| load.requests == 0) {
+        if self.files.read() > 0 && self.tally.total().requests == 0 {
             warnings.push("no request is left after --since, --until, --crawler and --host; leave them out to see what the log covers.".into());
         }
         let (read, hidden) =
@@ -306,8 +314,9 @@ impl<'n> Scan<'_, 'n> {
             && hidden * 2 > read
         {
             let warning = format!(
-                "{hidden} of {read} requests do not show their client, so their claims stay \
-                 unknown: {cause}. The log must hold X-Forwarded-For or the client's own address."
+                "the client is not shown for {}, so claims stay unknown: {cause}. The log must hold \
+                 X-Forwarded-For or the client's own address.",
+                part_of(hidden, read, "request")
             );
             warnings.insert(0, warning);
         }
@@ -334,8 +343,23 @@ impl<'n> Scan<'_, 'n> {
             export.finish()?;
         }
         let missing = self.standalone.missing_networks();
-        let report = Report::new(self.tally, &self.files, &self.standalone.networks, self.job.top);
-        let report = Report { swarm: swarm::find(&self.sample, report.total.requests), ..report };
+        let judge = self.standalone.verifier.judge(self.started);
+        let is_masked = self.masking.iter().any(|masking| masking.warning().is_some());
+        let sources = Sources {
+            files: &self.files,
+            filter: self.job.filter,
+            networks: &self.standalone.networks,
+            kind_of: &|address| kind_of(address, judge, &self.engine, is_masked),
+            swarm: swarm::find(
+                &self.sample,
+                self.tally.total().requests,
+                self.settings.policy.rules.all(),
+            ),
+        };
+        let mut report = Report::new(self.tally, sources, self.job.top);
+        for incident in report.turned_away.iter_mut().chain(&mut report.limited) {
+            incident.intended = intent::is_intended(incident, self.settings);
+        }
         Ok(Report {
             findings: findings::of(&report),
             warnings,
@@ -344,5 +368,16 @@ impl<'n> Scan<'_, 'n> {
                 .map(|why| format!("Networks and countries are not shown: {why}.")),
             ..report
         })
+    }
+}
+
+/// `is_masked` says whether any of the logs masks its addresses.
+fn kind_of(address: IpAddr, judge: Judge, engine: &Engine, is_masked: bool) -> Option<AddressKind> {
+    match judge.hides_the_client(address) {
+        Some(Evidence::Local) => Some(AddressKind::Local),
+        Some(_) => Some(AddressKind::Proxy),
+        None if judge.allowed(Some(address)).is_some() => Some(AddressKind::Allowed),
+        None if is_masked && ends_in_zero(address) => Some(AddressKind::Masked),
+        None => engine.protection(judge).unnamed_proxy(address).map(|_| AddressKind::LikelyProxy),
     }
 }

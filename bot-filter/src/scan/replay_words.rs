@@ -2,19 +2,22 @@
 
 use super::{
     replay::{ClientRow, ReplayReport},
+    sections::or_none,
     tally::Load,
 };
 use crate::{
     outcomes::{Sign, Stopped},
     presentation::{
         Cell, Extent, Section,
-        words::{count, counted, share, size},
+        words::{count, counted, part_of, share, size},
     },
     terminal::table::or_dash,
 };
 
 pub const TITLES: [&str; 2] =
     ["Whom these settings would have harmed", "What they would have saved"];
+
+const A_PERSON: &str = "a browser that was also served styles, scripts or a page's images";
 
 /// The sentences on harm, and those on savings.
 pub fn sentences(replay: &ReplayReport, total: Load) -> [Vec<String>; 2] {
@@ -43,10 +46,11 @@ fn harm(replay: &ReplayReport) -> Vec<String> {
     let clients = counted(replay.clients_hit.total, "client");
     sentences.push(match (replay.clients_hit.total, replay.people_hit) {
         (0, _) => "No client would have been hit.".into(),
+        (1, 0) => "One client would have been hit. It did not look like a person.".into(),
+        (1, _) => format!("One client would have been hit. It looked like a person: {A_PERSON}."),
         (_, 0) => format!("Of the {clients} that would have been hit, none looked like a person."),
         (_, people) => format!(
-            "Of the {clients} that would have been hit, {} looked like a person: a browser that was also \
-             served styles, scripts or a page's images.",
+            "Of the {clients} that would have been hit, {} looked like a person: {A_PERSON}.",
             count(people)
         ),
     });
@@ -75,10 +79,11 @@ fn savings(replay: &ReplayReport, total: Load) -> Vec<String> {
     let for_good = stopped.refuse + stopped.limit + stopped.drop + unsolved;
     let challenged =
         if unsolved > 0 { format!("{} challenged, ", count(unsolved)) } else { String::new() };
+    let part = part_of(for_good, total.requests, "request");
     let mut sentences = vec![format!(
-        "{} of {} ({}) would have been stopped: {challenged}{} refused, {} limited and {} dropped, with {}.",
-        count(for_good),
-        counted(total.requests, "request"),
+        "{}{} ({}) would have been stopped: {challenged}{} refused, {} limited and {} dropped, with {}.",
+        part[..1].to_uppercase(),
+        &part[1..],
         share(for_good, total.requests),
         count(stopped.refuse),
         count(stopped.limit),
@@ -94,7 +99,7 @@ fn savings(replay: &ReplayReport, total: Load) -> Vec<String> {
     if replay.bytes_saved > 0 {
         let bytes = replay.bytes_saved;
         sentences.push(format!(
-            "That is {}, or {} of all bytes.",
+            "That is {}, or {} of the bytes.",
             size(bytes),
             share(bytes, total.bytes)
         ));
@@ -133,7 +138,7 @@ fn clients(title: &str, rows: &[ClientRow], extent: Extent) -> Section {
         ];
         cells.extend(has_signs.then(|| Cell::text(or_dash(row.looks_like))));
         cells.extend(has_networks.then(|| Cell::text(or_dash(row.network.as_ref()))));
-        cells.push(Cell::text(if row.user_agent.is_empty() { "(none)" } else { &row.user_agent }));
+        cells.push(Cell::text(or_none(&row.user_agent)));
         cells
     });
     Section::new(title, &headings, cells).of(extent, "client")

@@ -1,61 +1,56 @@
 //! The report for a terminal.
 
-use super::{findings, replay_words, report::Report, sections};
+use super::{errors, findings, overview, replay_words, report::Report, sections};
 use crate::presentation::{Section, text};
 
 pub struct Layout {
     pub max_rows: usize,
-    /// Whether each crawler's statuses, days and paths get tables of their own.
+    /// Whether each crawler's errors, statuses, days and paths get tables of their own.
     pub shows_details: bool,
-    /// The command to try next, and what it is for.
+    /// The last lines, which a terminal still shows when the first have scrolled away.
     pub next: String,
 }
 
 pub fn describe(report: &Report, layout: &Layout) -> String {
     let warnings = report.warnings.iter().map(|warning| format!("Warning: {warning}"));
     let mut parts: Vec<String> = warnings.collect();
-    let add = |parts: &mut Vec<String>, section: Section| {
-        parts.extend(text::table(&section, layout.max_rows));
-    };
-    if let Some(replayed) = &report.replay {
+    let overview = overview::of(report).join("\n");
+    if let Some(replayed) = report.replay.as_ref().filter(|_| report.total.requests > 0) {
         let halves = replay_words::sentences(replayed, report.total)
             .into_iter()
             .zip(replay_words::sections(replayed));
         for (title, (sentences, tables)) in replay_words::TITLES.into_iter().zip(halves) {
             parts.extend(text::sentences(title, &sentences));
-            for section in tables {
-                add(&mut parts, section);
-            }
+            parts.extend(tables.iter().filter_map(|section| text::table(section, layout.max_rows)));
         }
-        parts.extend([sections::overview(report), layout.next.clone()]);
+        parts.extend([overview, layout.next.clone()]);
         return parts.join("\n\n");
     }
     parts.extend(text::sentences("Findings", &report.findings));
-    parts.push(sections::overview(report));
-    if report.total.requests == 0 {
-        return parts.join("\n\n");
+    parts.extend(text::steps("What to do next", &report.next_steps));
+    parts.push(overview);
+    if report.total.requests > 0 {
+        parts.extend(tables(report, layout));
+        parts.push(layout.next.clone());
     }
-    add(&mut parts, sections::traffic(report));
-    parts.extend(report.networks_missing.clone());
-    for section in sections::heaviest(report) {
-        add(&mut parts, section);
-    }
-    add(&mut parts, sections::crawlers(report));
-    for row in sections::real_crawlers(report).into_iter().filter(|_| layout.shows_details) {
-        for section in sections::crawler_details(report, row) {
-            add(&mut parts, section);
-        }
-        parts.extend(sections::devices(row));
-    }
-    add(&mut parts, sections::unverified_claims(report));
-    add(&mut parts, sections::impostors(report));
-    if report.impostors_total > 0 {
-        parts.push(report.note.into());
-    }
-    if let Some(swarm) = &report.swarm {
-        let rule = swarm.rule.replace('\n', "\n  ");
-        parts.push(format!("{}\n\n  {rule}", findings::about_the_rule(swarm)));
-    }
-    parts.push(layout.next.clone());
     parts.join("\n\n")
+}
+
+fn tables(report: &Report, &Layout { max_rows, shows_details, .. }: &Layout) -> Vec<String> {
+    let table = |section: Section| text::table(&section, max_rows);
+    let mut parts = vec![table(sections::traffic(report)), report.networks_missing.clone()];
+    parts.extend(sections::heaviest(report, max_rows).map(table));
+    parts.push(table(sections::crawlers(report, max_rows)));
+    for row in sections::real_crawlers(report).into_iter().filter(|_| shows_details) {
+        parts.extend([errors::by_day(row), errors::by_path(report, row)].map(table));
+        parts.extend(sections::crawler_details(report, row, max_rows).map(table));
+        parts.push(sections::devices(row));
+    }
+    parts.push(table(sections::unverified_claims(report, max_rows)));
+    parts.push(table(sections::impostors(report, max_rows)));
+    parts.push((report.impostors_total > 0).then(|| report.note.into()));
+    parts.push(report.swarm.as_ref().map(|swarm| {
+        format!("{}\n\n  {}", findings::about_the_rule(swarm), swarm.rule.replace('\n', "\n  "))
+    }));
+    parts.into_iter().flatten().collect()
 }

@@ -1,6 +1,6 @@
 //! Makes others' text safe to show.
 
-use std::fmt::Write;
+use std::{borrow::Cow, fmt::Write};
 
 /// Whether a character could move the cursor, change colours or reorder a line.
 fn is_unsafe(each: char) -> bool {
@@ -18,6 +18,18 @@ pub fn printable(text: &str) -> String {
         }
     }
     shown
+}
+
+/// The text, or its first `max_bytes` and an ellipsis. It need not be UTF-8, but no character is split.
+#[inline]
+pub fn clipped(text: &[u8], max_bytes: usize) -> Cow<'_, [u8]> {
+    if text.len() <= max_bytes {
+        return text.into();
+    }
+    // A character has up to three bytes after its first, and each of those starts with the bits 10.
+    let mut ends = (max_bytes.saturating_sub(3)..=max_bytes).rev();
+    let end = ends.find(|end| text[*end] >> 6 != 0b10).unwrap_or(max_bytes);
+    [&text[..end], "…".as_bytes()].concat().into()
 }
 
 /// JSON with those characters as `\u` escapes, which the format itself requires only below a space.

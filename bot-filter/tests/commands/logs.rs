@@ -51,7 +51,7 @@ fn a_bad_file_is_a_warning_while_another_can_be_read() {
     {
         assert!(warning.as_str().unwrap().starts_with(start), "{warning}");
     }
-    assert!(sandbox.cli(&format!("{SCAN} empty")).success().starts_with("0 requests"));
+    assert!(sandbox.cli(&format!("{SCAN} empty")).success().contains("The log is empty"));
     sandbox.cli(&format!("{SCAN} empty prose")).fails_with("--format");
     sandbox.write("packed.zip", "PK\x03\x04\0\0");
     sandbox.cli(&format!("{SCAN} packed.zip")).fails_with("zip");

@@ -1,5 +1,6 @@
 //! The commands that need neither root nor a network.
 
+mod answers;
 mod check;
 mod config;
 mod history;

@@ -61,8 +61,9 @@ fn a_hit_client_is_shown_with_its_network_and_user_agent() {
         "{client}"
     );
     let text = sandbox.cli(&format!("{command} --html page.html")).success();
-    for report in [text, sandbox.read("page.html")] {
-        let harm = report.split("What they would have saved").next().unwrap();
+    let page = sandbox.read("page.html");
+    for (report, end) in [(text, "What they would have saved"), (page, "By rule, list or policy")] {
+        let harm = report.split(end).next().unwrap();
         let parts = ["1 other client looked useful", "AS16509 Example Web Services", "git/2.47.0"];
         assert!(parts.iter().all(|part| harm.contains(part)) && !harm.contains('\x1b'), "{harm}");
     }

@@ -7,9 +7,9 @@ use lab::{
 };
 use serde_json::{Value, json};
 
-const SCAN: &str = "scan log --offline --no-dns --networks networks.tsv";
+pub const SCAN: &str = "scan log --offline --no-dns --networks networks.tsv";
 
-fn with_log(hits: impl IntoIterator<Item = Hit>) -> Sandbox {
+pub fn with_log(hits: impl IntoIterator<Item = Hit>) -> Sandbox {
     let sandbox = Sandbox::default();
     sandbox.write("networks.tsv", NETWORKS);
     sandbox.write("log", hits.into_iter().map(|hit| hit.combined()).collect::<String>());
@@ -56,24 +56,27 @@ fn the_report_says_what_google_got_and_who_loads_the_site() {
     let text = sandbox.cli(SCAN).success();
     let mut rest = &*text;
     for expected in [
+        "The heaviest by requests is 203.0.113.9 (AS16509 Example Web Services, US), with 120 requests (93.8%)",
+        "by bytes it is the real googlebot, with 6.00 MB (99.8%)",
         "googlebot got 503",
         "googlebot got 429 for 1 of its 6 requests",
         "robots.txt answered 5xx",
         "2 MB of a page, and 1 request got more, such as /huge",
-        "203.0.113.9 (AS16509 Example Web Services, US), sent 93.8%",
+        "What to do next",
+        "--networks networks.tsv --crawler googlebot",
         "Everyone else",
         "Heaviest networks (2 networks)",
         "Heaviest paths",
         "Real crawlers",
         "Impostors (1 address)",
-        "--networks networks.tsv --crawler googlebot",
+        "--networks networks.tsv --block 203.0.113.9",
     ] {
         rest = rest.split_once(expected).unwrap_or_else(|| panic!("{expected:?} in\n{text}")).1;
     }
     assert!(
         sandbox.cli(&format!("{SCAN} --crawler Googlebot")).success().contains("googlebot by day")
     );
-    assert!(sandbox.cli(&format!("{SCAN} --top 1")).success().contains("(1 of 3 addresses)"));
+    assert!(sandbox.cli(&format!("{SCAN} --top 1")).success().contains("(1 of 3 addresses,"));
 }
 
 #[test]

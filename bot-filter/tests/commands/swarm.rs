@@ -64,10 +64,11 @@ fn the_printed_rule_holds_the_swarm_and_only_delays_people() {
     let text = sandbox.cli(&format!("{SCAN} log --html page.html")).success();
     assert!(
         text.contains("A swarm of 4,000 addresses sent 8,000 requests")
+            && text.contains("by bytes is a swarm of 4,000 addresses, with 8,000 requests")
             && text.trim_end().ends_with("--replay")
     );
     assert!(sandbox.read("page.html").contains("budget 30/m"));
-    let printed = text.split_once("[[rule]]").unwrap().1.split_once("Next,").unwrap().0;
+    let printed = text.split_once("[[rule]]").unwrap().1.split_once("Next:").unwrap().0;
     sandbox.configure(&format!("[[rule]]{printed}"));
 
     let replay = &sandbox.json(&format!("{SCAN} log --replay"))["replay"];
@@ -90,6 +91,18 @@ fn the_printed_rule_holds_the_swarm_and_only_delays_people() {
     let followed = sandbox.json(&format!("{SCAN} log --replay --follow log"));
     assert_eq!(followed["replay"]["outcomes"]["challenge"], 0);
     assert!(followed["warnings"].to_string().contains("a followed log cannot"));
+}
+
+#[test]
+fn the_printed_rule_has_a_name_that_no_other_rule_has() {
+    let sandbox = Sandbox::default();
+    let rule = |name| format!("[[rule]]\nname = '{name}'\npath = '/x/'\naction = 'refuse'\n");
+    let rules = rule("Swarm") + &rule("swarm-2");
+    sandbox.configure(&rules);
+    let swarm = write_log(&sandbox, [usual_traffic(forge_page), crowd(1000, forge_page)]);
+    sandbox.configure(&(rules + swarm["rule"].as_str().unwrap()));
+    let replay = &sandbox.json(&format!("{SCAN} log --replay"))["replay"];
+    assert_eq!(replay["rules"][2]["rule"], "swarm-3");
 }
 
 #[test]

@@ -1,5 +1,5 @@
-// A long table starts with this many rows, and a button shows the rest.
-const FIRST_ROWS = 5;
+// A longer table starts with its first few rows, and a button shows the rest.
+const MAX_ROWS_AT_FIRST = 7;
 
 // A click on a heading sorts its table, and another reverses it.
 function sortBy(heading) {
@@ -22,11 +22,11 @@ function sortBy(heading) {
 
 function shorten(table) {
   const rows = table.tBodies[0].rows.length;
-  if (rows <= FIRST_ROWS + 2) return;
+  if (rows <= MAX_ROWS_AT_FIRST) return;
   const button = document.createElement("button");
   const toggle = () => {
     const isShort = table.classList.toggle("short");
-    button.textContent = isShort ? `Show ${rows - FIRST_ROWS} more` : "Show fewer";
+    button.textContent = isShort ? `Show ${rows} rows` : "Show fewer";
     button.setAttribute("aria-expanded", !isShort);
   };
   toggle();

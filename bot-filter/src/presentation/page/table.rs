@@ -4,14 +4,16 @@ use maud::{Markup, html};
 
 use super::parts::under;
 use crate::{
-    presentation::section::{Cell, Section},
+    presentation::section::{Cell, Extent, Section},
     terminal::text::printable,
 };
 
 /// About this many characters fit across a phone.
-const PHONE_CHARACTERS: usize = 40;
+const PHONE_CHARACTERS: usize = 44;
+/// A column of longer texts is still easy to read when they are wrapped at this length.
+const WRAPPED_CHARACTERS: usize = 16;
 /// A longer text may be broken anywhere.
-const MAX_UNBROKEN_CHARACTERS: usize = 18;
+const MAX_UNBROKEN_CHARACTERS: usize = 22;
 
 /// The table below its title.
 pub fn titled(section: &Section) -> Markup {
@@ -24,6 +26,9 @@ pub fn table(section: &Section) -> Markup {
     }
     // The first column of text says what a row is about.
     let key = section.headings.iter().position(|heading| !heading.ends_with('>'));
+    let is_whole =
+        |(extent, _): (Extent, _)| extent.exact && extent.total <= section.rows.len() as u64;
+    let caption = section.caption(usize::MAX).filter(|_| !section.extent.is_some_and(is_whole));
     html! {
         div.table {
             table.wide[width(section) > PHONE_CHARACTERS] aria-label=(printable(&section.title)) {
@@ -39,15 +44,19 @@ pub fn table(section: &Section) -> Markup {
                 } } }
             }
         }
-        p.caption { @if let Some(caption) = section.caption(usize::MAX) { span { (caption) } } }
+        p.caption { @if let Some(caption) = caption { span { (caption) } } }
     }
 }
 
-/// The characters that the table needs with no text broken, and with a gap after each column.
+/// The characters that the table needs at the least, with a gap after each column.
 fn width(section: &Section) -> usize {
     let column = |(index, heading): (usize, &&str)| {
         let cells = section.rows.iter().filter_map(|row| row.get(index));
-        cells.map(|cell| cell.text.chars().count()).fold(heading.len() - 1, usize::max) + 2
+        let lengths = cells.map(|cell| match cell.text.chars().count() {
+            length if length > MAX_UNBROKEN_CHARACTERS => WRAPPED_CHARACTERS,
+            length => length,
+        });
+        lengths.fold(heading.trim_end_matches('>').len(), usize::max) + 2
     };
     section.headings.iter().enumerate().map(column).sum()
 }

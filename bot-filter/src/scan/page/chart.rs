@@ -7,7 +7,12 @@ use jiff::{Timestamp, civil::Date, tz::Offset};
 use crate::{
     policy::identity::verdict::Verdict,
     presentation::page::{Colour, Series, TimeChart},
-    scan::{report::Report, sections::kinds, tally::CrawlerRow},
+    scan::{
+        errors::sum_of,
+        report::Report,
+        sections::kinds,
+        tally::{CrawlerRow, turns_away},
+    },
 };
 
 const DAY_SECONDS: i64 = 86_400;
@@ -54,5 +59,26 @@ pub fn days(row: &CrawlerRow) -> TimeChart {
         period_seconds: DAY_SECONDS,
         span: None,
         series: vec![Series { label: row.crawler.clone(), colour: Colour::Blue, points }],
+    }
+}
+
+/// A real crawler's errors, over the same days as its requests.
+pub fn errors(row: &CrawlerRow) -> TimeChart {
+    let series = |label: &str, colour, is_chosen: fn(u16) -> bool| Series {
+        label: label.into(),
+        colour,
+        points: points(&row.errors.days, |statuses| sum_of(statuses, is_chosen)),
+    };
+    TimeChart {
+        title: "Errors".into(),
+        noun: "error",
+        period_seconds: DAY_SECONDS,
+        span: days(row).shown_span(),
+        series: vec![
+            series("Server errors (5xx)", Colour::Red, |status| status >= 500),
+            series("Refused (403)", Colour::Purple, |status| status == 403),
+            series("Limited (429)", Colour::Yellow, |status| status == 429),
+            series("404 and other 4xx", Colour::Grey, |status| !turns_away(status)),
+        ],
     }
 }

@@ -9,7 +9,6 @@ use strum::VariantArray;
 use super::rows::{BanRow, ClientRow, CrawlerRow, ReplayReport, UnverifiedCrawlerRow};
 use crate::{
     control::NetworkReport,
-    formats::text::excerpt,
     outcomes::{CauseRow, Outcome, Outcomes, Sign, Stopped, may_be_a_real_crawler},
     policy::{
         identity::verdict::{Judgement, Verdict},
@@ -20,6 +19,7 @@ use crate::{
         batch::Request,
         tally::{Bloom, Heaviest, Load, MAX_DISTINCT_ADDRESSES, Top},
     },
+    terminal::text::clipped,
 };
 
 const MAX_LISTED_BANS: usize = 100_000;
@@ -48,8 +48,11 @@ struct FirstHit {
 
 impl FirstHit {
     fn new(cause: usize, request: &Request, judgement: &Judgement) -> Self {
-        let [target, agent] = [(&request.record.target, 80), (&request.record.agent, 200)]
-            .map(|(text, max_bytes)| Box::from(excerpt(&String::from_utf8_lossy(text), max_bytes)));
+        let [target, agent] = [(&request.record.target, 80), (&request.record.agent, 200)].map(
+            |(text, max_bytes)| {
+                Box::<str>::from(String::from_utf8_lossy(&clipped(text, max_bytes)))
+            },
+        );
         let sign = Sign::in_agent(&agent).filter(|_| judgement.verdict != Verdict::Impostor);
         Self { cause, target, agent, sign }
     }

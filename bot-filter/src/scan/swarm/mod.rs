@@ -13,7 +13,10 @@ use self::{
     patterns::Cover,
     sample::{DeepPage, Sender},
 };
-use crate::policy::request::path::{Path, Pattern};
+use crate::policy::{
+    request::path::{Path, Pattern},
+    rules::Rule,
+};
 
 const MIN_ADDRESSES: u64 = 300;
 /// Any long log has that many strays, so a swarm also has to be one in this many of all requests.
@@ -24,8 +27,9 @@ const MIN_BUDGET: u64 = 20;
 #[derive(Serialize)]
 pub struct Swarm {
     pub requests: u64,
+    pub bytes: u64,
     pub addresses: u64,
-    /// Whether those two come from a sample of the addresses.
+    /// Whether those three come from a sample of the addresses.
     pub is_estimate: bool,
     pub paths: Vec<String>,
     /// In requests a minute.
@@ -38,8 +42,8 @@ pub struct Swarm {
     pub may_be_people: bool,
 }
 
-/// `all_requests` is how many the whole log has.
-pub fn find(sample: &Sample, all_requests: u64) -> Option<Swarm> {
+/// `all_requests` is how many the whole log has. `rules` are those in the settings.
+pub fn find(sample: &Sample, all_requests: u64, rules: &[Rule]) -> Option<Swarm> {
     let (suspects, others): (Vec<&Sender>, Vec<&Sender>) =
         sample.senders().partition(|sender| sender.may_be_of_a_swarm());
     if suspects.len() as u64 * sample.scale() < MIN_ADDRESSES {
@@ -76,13 +80,16 @@ pub fn find(sample: &Sample, all_requests: u64) -> Option<Swarm> {
     let budget =
         (2 * peak(&usual)).max(10 * quick_reader(people.iter().map(|person| times(person))));
     let budget = budget.next_multiple_of(10).max(MIN_BUDGET);
+    let pages = suspects.iter().flat_map(|sender| &sender.pages).filter(is_covered);
+    let bytes = pages.fold(0, |sum, page| page.bytes.saturating_add(sum));
     Some(Swarm {
         requests,
+        bytes: bytes.saturating_mul(sample.scale()),
         addresses,
         is_estimate: sample.scale() > 1,
         paths: cover.patterns.iter().map(ToString::to_string).collect(),
         budget,
-        rule: rule(&cover, budget),
+        rule: rule(&free_name(rules), &cover, budget),
         recipe: cover.recipe.and_then(|rule| rule.recipe),
         may_be_people: people.is_empty(),
     })
@@ -118,8 +125,18 @@ fn quick_reader(people: impl Iterator<Item = Vec<i64>>) -> u64 {
     peaks.get(peaks.len() * 19 / 20).copied().unwrap_or_default()
 }
 
-fn rule(Cover { patterns, recipe }: &Cover, budget: u64) -> String {
-    let mut text = format!("[[rule]]\nname = \"swarm\"\naction = \"budget {budget}/m\"");
+/// A name that none of these rules has, in any letter case.
+fn free_name(rules: &[Rule]) -> String {
+    let (mut name, mut number) = ("swarm".to_owned(), 1);
+    while rules.iter().any(|rule| rule.name.eq_ignore_ascii_case(&name)) {
+        number += 1;
+        name = format!("swarm-{number}");
+    }
+    name
+}
+
+fn rule(name: &str, Cover { patterns, recipe }: &Cover, budget: u64) -> String {
+    let mut text = format!("[[rule]]\nname = \"{name}\"\naction = \"budget {budget}/m\"");
     let texts = |patterns: &[Pattern]| patterns.iter().map(ToString::to_string).collect::<Vec<_>>();
     let mut keys = vec![("path", texts(patterns))];
     keys.extend(match recipe {

@@ -25,6 +25,7 @@ const MAX_TARGET_BYTES: usize = 200;
 pub struct DeepPage {
     pub second: Option<i64>,
     pub target: Box<str>,
+    pub bytes: u64,
 }
 
 #[derive(Default)]
@@ -99,6 +100,7 @@ impl Sample {
             sender.pages.push(DeepPage {
                 second: record.time.map(jiff::Timestamp::as_second),
                 target: String::from_utf8_lossy(target).into(),
+                bytes: record.bytes,
             });
             self.pages += 1;
         }

@@ -7,8 +7,9 @@ use jiff::{Timestamp, civil::Date, tz::Offset};
 use serde::Serialize;
 
 use super::{
+    faults::{Errors, Fault, Faults, FoundFaults},
     heaviest::Heaviest,
-    rows::{ByVerdict, MAX_PATH_BYTES, PathRow, Top, cut, shown},
+    rows::{ByVerdict, MAX_PATH_BYTES, PathRow, Top, shown},
 };
 use crate::{
     formats::logs::Record,
@@ -17,12 +18,12 @@ use crate::{
         verdict::{Judgement, Verdict},
     },
     presentation::Extent,
+    terminal::text::clipped,
 };
 
 /// Googlebot reads this much of a file for Search, unless it is a PDF.
 const GOOGLEBOT_MAX_BYTES: u64 = 2 << 20;
 const MAX_DAYS: usize = 4000;
-const MAX_EXAMPLE_BYTES: usize = 2048;
 const MEDIA: [&str; 14] = [
     "pdf", "jpg", "jpeg", "png", "gif", "webp", "avif", "mp3", "mp4", "webm", "zip", "gz", "xml",
     "iso",
@@ -47,29 +48,20 @@ pub struct CrawlerRow {
     pub statuses: BTreeMap<u16, u64>,
     pub days: BTreeMap<Date, u64>,
     pub paths: Vec<PathRow>,
+    pub paths_by_bytes: Vec<PathRow>,
     /// How many of its paths were kept.
     pub paths_total: u64,
+    pub errors: Errors,
     /// Only Googlebot has them.
     pub devices: Option<Devices>,
 }
 
-/// Requests of a verified crawler that have something wrong in common.
-#[derive(Clone, Serialize)]
-pub struct Incident {
-    pub crawler: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub status: Option<u16>,
-    pub requests: u64,
-    pub example: String,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fault {
-    /// With the status, which is 403 or 5xx.
-    TurnedAway(u16),
-    Limited,
-    TooLarge,
-    BrokeRobots,
+/// What the crawlers add up to.
+pub struct FoundCrawlers {
+    /// The busiest comes first.
+    pub rows: Vec<CrawlerRow>,
+    pub path_extent: Extent,
+    pub faults: FoundFaults,
 }
 
 pub struct Crawlers {
@@ -78,7 +70,7 @@ pub struct Crawlers {
     /// Each key is a row's place, in two bytes, and then a path.
     paths: Heaviest<Box<[u8]>>,
     key: Vec<u8>,
-    incidents: BTreeMap<(usize, Fault), Incident>,
+    faults: Faults,
 }
 
 impl Default for Crawlers {
@@ -88,7 +80,7 @@ impl Default for Crawlers {
             rows: Vec::new(),
             paths: Heaviest::new(57_000, 28_000),
             key: Vec::new(),
-            incidents: BTreeMap::new(),
+            faults: Faults::default(),
         }
     }
 }
@@ -108,7 +100,9 @@ impl Crawlers {
             statuses: BTreeMap::new(),
             days: BTreeMap::new(),
             paths: Vec::new(),
+            paths_by_bytes: Vec::new(),
             paths_total: 0,
+            errors: Errors::default(),
             devices: (crawler.id == "googlebot").then(Devices::default),
         });
         self.rows.len() - 1
@@ -133,10 +127,15 @@ impl Crawlers {
         if record.status != 0 {
             *row.statuses.entry(record.status).or_default() += 1;
         }
+        let is_an_error = (400..600).contains(&record.status);
+        row.errors.requests += u64::from(is_an_error);
         if let Some(day) = record.time.map(day_of)
             && (row.days.len() < MAX_DAYS || row.days.contains_key(&day))
         {
             *row.days.entry(day).or_default() += 1;
+            if is_an_error {
+                *row.errors.days.entry(day).or_default().entry(record.status).or_default() += 1;
+            }
         }
         let is_googlebot = row.devices.is_some();
         if let Some(devices) = &mut row.devices {
@@ -146,12 +145,11 @@ impl Crawlers {
         if !record.target.is_empty() {
             self.key.clear();
             self.key.extend(u16::try_from(place).unwrap_or(u16::MAX).to_be_bytes());
-            self.key.extend(cut(record.path(), MAX_PATH_BYTES));
+            self.key.extend_from_slice(&clipped(record.path(), MAX_PATH_BYTES));
             self.paths.add(&*self.key, record.bytes, || (self.key[..].into(), ()));
         }
         let fault = match record.status {
-            403 | 500..600 => Fault::TurnedAway(record.status),
-            429 => Fault::Limited,
+            status if is_an_error => Fault::Error(status),
             200 if is_googlebot
                 && record.bytes > GOOGLEBOT_MAX_BYTES
                 && !is_media(record.path()) =>
@@ -160,45 +158,31 @@ impl Crawlers {
             }
             _ => return,
         };
-        self.add_incident(place, fault, record);
+        self.faults.add(place, &row.crawler, fault, record);
     }
 
     pub fn add_violation(&mut self, crawler: &Crawler, record: &Record) {
         let place = self.place_of(crawler);
-        self.add_incident(place, Fault::BrokeRobots, record);
+        self.faults.add(place, &crawler.id, Fault::BrokeRobots, record);
     }
 
-    fn add_incident(&mut self, place: usize, fault: Fault, record: &Record) {
-        let first = || Incident {
-            crawler: self.rows[place].crawler.clone(),
-            status: matches!(fault, Fault::TurnedAway(_) | Fault::Limited).then_some(record.status),
-            requests: 0,
-            example: shown(cut(&record.target, MAX_EXAMPLE_BYTES)),
-        };
-        self.incidents.entry((place, fault)).or_insert_with(first).requests += 1;
-    }
-
-    /// In order of crawler and status.
-    pub fn incidents(&self, is_chosen: impl Fn(Fault) -> bool) -> Vec<Incident> {
-        let chosen = self.incidents.iter().filter(|((_, fault), _)| is_chosen(*fault));
-        let mut incidents: Vec<Incident> = chosen.map(|(_, incident)| incident.clone()).collect();
-        incidents.sort_by(|a, b| (&a.crawler, a.status).cmp(&(&b.crawler, b.status)));
-        incidents
-    }
-
-    /// The rows, busiest first, and the extent of their paths.
-    pub fn finish(mut self, top: Top) -> (Vec<CrawlerRow>, Extent) {
-        let (paths, extent) = self.paths.finish();
-        for (key, load, ()) in paths {
+    pub fn finish(mut self, top: Top) -> FoundCrawlers {
+        let (paths, path_extent) = self.paths.finish();
+        let mut paths_of_each = vec![Vec::new(); self.rows.len()];
+        for (key, load, ()) in &paths {
             let Some((place, path)) = key.split_first_chunk() else { continue };
-            let row = &mut self.rows[usize::from(u16::from_be_bytes(*place))];
-            row.paths_total += 1;
-            if row.paths.len() < top.rows() {
-                row.paths.push(PathRow { path: shown(path), load });
-            }
+            paths_of_each[usize::from(u16::from_be_bytes(*place))].push((path, *load, ()));
         }
+        for (row, paths) in self.rows.iter_mut().zip(paths_of_each) {
+            let ranked = top.of(&paths, |&(path, load, ())| PathRow { path: shown(path), load });
+            (row.paths, row.paths_by_bytes) = (ranked.by_requests, ranked.by_bytes);
+            row.paths_total = paths.len() as u64;
+        }
+        let mut errors: Vec<&mut Errors> =
+            self.rows.iter_mut().map(|row| &mut row.errors).collect();
+        let faults = self.faults.finish(&mut errors, top);
         self.rows.sort_by_key(|row| (Reverse(row.requests.total()), row.crawler.clone()));
-        (self.rows, extent)
+        FoundCrawlers { rows: self.rows, path_extent, faults }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod bloom;
 mod crawlers;
+mod faults;
 mod heaviest;
 mod others;
 mod rows;
@@ -10,11 +11,12 @@ mod timeline;
 use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
 pub use bloom::Bloom;
-pub use crawlers::{CrawlerRow, Crawlers, Fault, Incident};
+pub use crawlers::{CrawlerRow, Crawlers};
+pub use faults::{Fault, Incident, turns_away};
 pub use heaviest::{Heaviest, Load};
 use jiff::Timestamp;
-pub use others::{Others, Tables};
-pub use rows::{MAX_DISTINCT_ADDRESSES, Top};
+pub use others::{AddressKind, AddressRow, LEADERS, Others, Tables};
+pub use rows::{MAX_DISTINCT_ADDRESSES, PathRow, Top};
 use strum::VariantArray;
 pub use timeline::{Period, Timeline};
 
@@ -100,6 +102,13 @@ impl Tally {
                 let reason = self.last_reason.get_or_insert_with(new).1.clone();
                 (address, FalseClaim { crawler: crawler.clone(), reason })
             });
+        }
+    }
+
+    pub fn total(&self) -> Load {
+        Load {
+            requests: self.loads.iter().map(|load| load.requests).sum(),
+            bytes: self.loads.iter().fold(0, |sum, load| load.bytes.saturating_add(sum)),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::heaviest::Load;
+use super::heaviest::{Load, by_bytes};
 use crate::policy::identity::verdict::Verdict;
 
 pub const MAX_PATH_BYTES: usize = 300;
@@ -17,10 +17,24 @@ impl Top {
     pub fn rows(self) -> usize {
         if self.0 == 0 { usize::MAX } else { self.0 }
     }
+
+    /// Makes the rows that are shown, from entries that are in order of their requests.
+    pub fn of<K, V, R>(
+        self,
+        entries: &[(K, Load, V)],
+        row: impl Fn(&(K, Load, V)) -> R,
+    ) -> Ranked<R> {
+        Ranked {
+            by_requests: entries.iter().take(self.rows()).map(&row).collect(),
+            by_bytes: by_bytes(entries).take(self.rows()).map(&row).collect(),
+        }
+    }
 }
 
-pub fn cut(text: &[u8], max_bytes: usize) -> &[u8] {
-    &text[..text.len().min(max_bytes)]
+/// A table's first rows, in each order.
+pub struct Ranked<R> {
+    pub by_requests: Vec<R>,
+    pub by_bytes: Vec<R>,
 }
 
 pub fn shown(text: &[u8]) -> String {

@@ -1,4 +1,4 @@
-//! Requests over time, in periods that widen as the log's span grows.
+//! Requests over time, in periods that widen when too many of them have requests.
 
 use std::collections::BTreeMap;
 
@@ -65,16 +65,6 @@ impl Timeline {
     pub fn add(&mut self, time: Timestamp, verdict: Verdict) {
         self.period_at(time.as_second()).add(verdict, 1);
         while self.periods.len() > MAX_PERIODS {
-            self.widen();
-        }
-    }
-
-    /// Widens the periods until those from the first to the last fit a chart, with the empty ones.
-    pub fn fit_span(&mut self) {
-        while let (Some(first), Some(last)) =
-            (self.periods.keys().next(), self.periods.keys().last())
-            && (last - first) / self.period_seconds() >= i64::try_from(MAX_PERIODS).unwrap_or(0)
-        {
             self.widen();
         }
     }
