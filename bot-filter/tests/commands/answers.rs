@@ -216,6 +216,7 @@ fn a_filtered_report_names_its_filter_and_its_files() {
             "The selected traffic",
         ],
     );
+    assert_says(&reports[1..], &["<h1>Who loads this site (--crawler googlebot)</h1>"]);
     assert!(
         reports.iter().all(|report| !report.contains("All traffic") && !report.contains("--block"))
     );

@@ -1,5 +1,5 @@
 // A longer table starts with its first few rows, and a button shows the rest.
-const MAX_ROWS_AT_FIRST = 7;
+const MAX_ROWS_AT_FIRST = 5;
 
 // A click on a heading sorts its table, and another reverses it.
 function sortBy(heading) {
@@ -21,12 +21,11 @@ function sortBy(heading) {
 }
 
 function shorten(table) {
-  const rows = table.tBodies[0].rows.length;
-  if (rows <= MAX_ROWS_AT_FIRST) return;
+  if (table.tBodies[0].rows.length <= MAX_ROWS_AT_FIRST) return;
   const button = document.createElement("button");
   const toggle = () => {
     const isShort = table.classList.toggle("short");
-    button.textContent = isShort ? `Show ${rows} rows` : "Show fewer";
+    button.textContent = isShort ? "Show more" : "Show fewer";
     button.setAttribute("aria-expanded", !isShort);
   };
   toggle();

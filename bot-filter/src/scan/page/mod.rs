@@ -42,18 +42,22 @@ pub fn page(report: &Report) -> String {
     let doubt = (report.impostors_total > 0).then(|| report.note.to_owned());
     let footer: Vec<String> = doubt.into_iter().chain(overview::all_files(report)).collect();
     let page = Page {
-        title: if report.replay.is_some() {
-            "What these settings would do"
-        } else {
-            "Who loads this site"
-        }
-        .into(),
+        title: title(report),
         about: vec![overview::of(report).join(" ")],
         warnings: report.warnings.clone(),
         chapters,
         footer: footer.join(" "),
     };
     page.render()
+}
+
+fn title(report: &Report) -> String {
+    let title = if report.replay.is_some() {
+        "What these settings would do"
+    } else {
+        "Who loads this site"
+    };
+    report.filter.as_ref().map_or(title.into(), |filter| format!("{title} ({})", filter.flags))
 }
 
 fn replayed(replay: &ReplayReport, report: &Report, next: &Markup) -> [Chapter; 2] {
