@@ -62,7 +62,7 @@ fn is_in_sight(browser: &Browser, element: &str) -> bool {
 }
 
 fn readout(browser: &Browser) -> Value {
-    browser.evaluate("document.querySelector('#traffic .readout b').innerText")
+    browser.evaluate("document.querySelector('#traffic .readout strong').innerText")
 }
 
 #[test]

@@ -55,6 +55,8 @@ pub struct Batch<'a, 'n> {
     pub skipped: Vec<Skipped<'a>>,
     /// How many requests do not show their client, for each reason.
     pub hidden: Vec<(Evidence, u64)>,
+    /// The addresses of the browsers that `--crawler` left out. An impostor may be one of them.
+    pub browsers_left_out: Vec<IpAddr>,
 }
 
 /// Each thread has one.
@@ -97,6 +99,7 @@ impl<'n> Preparer<'n> {
             requests: Vec::with_capacity(chunk.bytes.len() / 200),
             skipped: Vec::new(),
             hidden: Vec::new(),
+            browsers_left_out: Vec::new(),
         };
         let mut reader = Reader::new(&chunk.format);
         for line in logs::lines(&chunk.bytes) {
@@ -135,6 +138,8 @@ impl<'n> Preparer<'n> {
                 is_masked: false,
                 is_hidden,
             });
+        } else if self.filter.names_crawlers() && claims.is_none() && names_a_browser(&record) {
+            batch.browsers_left_out.push(client.address);
         }
     }
 
@@ -144,6 +149,10 @@ impl<'n> Preparer<'n> {
         }
         *self.owners.entry(address).or_insert_with(|| self.networks.find(address))
     }
+}
+
+pub fn names_a_browser(record: &Record) -> bool {
+    record.agent.starts_with(b"Mozilla/")
 }
 
 pub fn add_hidden(counts: &mut Vec<(Evidence, u64)>, evidence: Evidence, requests: u64) {

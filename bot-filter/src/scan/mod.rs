@@ -165,6 +165,9 @@ impl<'n> Scan<'_, 'n> {
                     request.is_masked = ends_in_zero(request.client.address);
                 }
             }
+            for address in &batch.browsers_left_out {
+                self.tally.browsers.add(*address);
+            }
             for (evidence, requests) in batch.hidden.drain(..) {
                 add_hidden(&mut self.hidden, evidence, requests);
             }

@@ -69,7 +69,7 @@ fn for_the_load(report: &Report, settings: &Settings, again: &str) -> Vec<Step> 
         ));
     }
     if report.swarm.is_some() {
-        let advice = "Put the rule for the swarm, below, at the end of /etc/bot-filter/config.toml, \
+        let advice = "Put the rule for the swarm at the end of /etc/bot-filter/config.toml, \
                       or in a file for --config. Then see whom it would bother.";
         steps.push(Step::new(advice).by_running(format!("{again} --replay")));
     }

@@ -7,7 +7,7 @@ use crate::report::{SCAN, with_log};
 
 const DAY: u32 = 86_400;
 const GPTBOT: &str = "Mozilla/5.0 (compatible; GPTBot/1.2)";
-/// With this, the fixture's addresses verify GPTBot too.
+/// With this, the fixture's addresses verify that crawler too.
 const GPTBOT_LIST: &str = "--list openai-gptbot=google.txt";
 
 fn times(count: usize, hit: Hit) -> impl Iterator<Item = Hit> {
@@ -226,6 +226,17 @@ fn a_filtered_report_names_its_filter_and_its_files() {
             "flags": "--crawler googlebot --until 2026-12-01T23:59:59Z",
             "whole_log": {"requests": 10_000, "bytes": 1_000_000},
         })
+    );
+}
+
+#[test]
+fn an_impostor_is_also_a_browser_even_if_the_filter_leaves_those_requests_out() {
+    let sandbox =
+        with_log([GOOGLEBOT, BROWSER].map(|agent| Hit::new(0, "203.0.113.9", "/", agent)));
+    let report = sandbox.json(&format!("{SCAN} --crawler googlebot"));
+    assert!(
+        report["requests"] == 1 && report["impostors"][0]["browser_traffic"] == true,
+        "{report}"
     );
 }
 

@@ -106,7 +106,7 @@ impl TimeChart {
                 }
                 // The script shows the chosen bar's values here, in place of the sums.
                 div.readout {
-                    b { "In all: " (all) }
+                    strong { "In all: " (all) }
                     @if series.len() > 1 { @for (index, each) in series.iter().enumerate() {
                         span { i class=(each.colour) {} (printable(&each.label)) ": " data { (count(sum_of(index))) } }
                     } } @else if let Some(only) = series.first() {
@@ -139,8 +139,8 @@ impl TimeChart {
 
     fn left_out(&self, totals: &BTreeMap<i64, u64>, periods: &Periods) -> Option<String> {
         let outside = || totals.iter().filter(|(time, _)| periods.index_of(**time).is_none());
-        let [first, last] =
-            [outside().next()?, outside().next_back()?].map(|(time, _)| date(*time));
+        let (first, last) = (*outside().next()?.0, *outside().next_back()?.0);
+        let [first, last] = [first, last + self.period_seconds - 1].map(date);
         let when = if first == last { first } else { format!("{first} to {last}") };
         let amount = counted(outside().map(|(_, amount)| amount).sum(), self.noun);
         Some(format!("The chart leaves out {amount} dated {when}, far from the rest."))

@@ -90,7 +90,7 @@ impl Page {
             }
             main {
                 @for warning in &self.warnings {
-                    p.warning { b { "Warning: " } @for line in warning.lines() { (printable(line)) "\n" } }
+                    p.warning { strong { "Warning: " } @for line in warning.lines() { (printable(line)) "\n" } }
                 }
                 @for chapter in &chapters {
                     section.chapter id=(chapter.id) aria-label=(chapter.label) {

@@ -40,7 +40,7 @@ function shorten(table) {
 function explore(chart) {
   const plot = chart.querySelector(".plot");
   const bars = [...plot.children];
-  const fields = [...chart.querySelectorAll(".readout b, .readout data")];
+  const fields = [...chart.querySelectorAll(".readout strong, .readout data")];
   const sums = fields.map((field) => field.textContent);
   let chosen = -1;
   const choose = (index) => {

@@ -57,7 +57,7 @@ pub fn pair(first: &Markup, second: &Markup) -> Markup {
 pub fn fold(id: &str, name: &str, summary: &str, is_open: bool, part: &Markup) -> Markup {
     html! { @if !part.0.is_empty() {
         details id=(id) open[is_open] {
-            summary { b { (printable(name)) } " " span { (printable(summary)) } }
+            summary { strong { (printable(name)) } " " span { (printable(summary)) } }
             (part)
         }
     } }

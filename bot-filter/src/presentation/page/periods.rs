@@ -26,9 +26,11 @@ fn fitting(period: i64, span: &RangeInclusive<i64>, max_parts: i64) -> i64 {
     let fits = |length: &i64| {
         span.end().div_euclid(*length) - span.start().div_euclid(*length) < max_parts
     };
-    let mut lengths = [period].into_iter().chain(round_lengths());
-    let round = lengths.find(|length| length % period == 0 && fits(length));
-    round.unwrap_or(period * ((span.end() - span.start()) / period / (max_parts - 1) + 1))
+    // A period that is not round itself may have no round multiple that is near enough.
+    let enough = period * ((span.end() - span.start()) / period / (max_parts - 1) + 1);
+    let mut lengths =
+        [period].into_iter().chain(round_lengths().take_while(|length| *length <= 4 * enough));
+    lengths.find(|length| length % period == 0 && fits(length)).unwrap_or(enough)
 }
 
 /// The time that holds all the amounts but a few far from the rest, such as a line from 1970.

@@ -66,7 +66,7 @@ struct FaultyPath {
     /// The index of the crawler's row.
     crawler: usize,
     fault: Fault,
-    path: Box<[u8]>,
+    path: Vec<u8>,
 }
 
 impl Key for FaultyPath {
@@ -75,18 +75,24 @@ impl Key for FaultyPath {
     }
 }
 
+/// Each path has its first target, if that says more than the path does.
+type Paths = Heaviest<FaultyPath, Option<String>>;
+
 pub struct Faults {
     /// By the index of the crawler's row. Each has its first target, until a commoner one is known.
     incidents: BTreeMap<(usize, Fault), Incident>,
-    /// Each path has its first target. There are two tables, so that no flood of 404s pushes a 503 out.
-    turned_away: Heaviest<FaultyPath, String>,
-    others: Heaviest<FaultyPath, String>,
+    /// There are two tables, so that no flood of 404s pushes a 503 out.
+    turned_away: Paths,
+    others: Paths,
+    /// The key of the latest look-up, whose memory serves the next.
+    key: FaultyPath,
 }
 
 impl Default for Faults {
     fn default() -> Self {
         let table = || Heaviest::new(TRACKED_PATHS, TRACKED_PATHS);
-        Self { incidents: BTreeMap::new(), turned_away: table(), others: table() }
+        let key = FaultyPath { crawler: 0, fault: Fault::TooLarge, path: Vec::new() };
+        Self { incidents: BTreeMap::new(), turned_away: table(), others: table(), key }
     }
 }
 
@@ -111,14 +117,15 @@ impl Faults {
         };
         self.incidents.entry((index, fault)).or_insert_with(first).requests += 1;
         if !record.target.is_empty() {
-            let path = clipped(record.path(), MAX_PATH_BYTES).into();
-            let key = FaultyPath { crawler: index, fault, path };
+            let key = &mut self.key;
+            (key.crawler, key.fault) = (index, fault);
+            clipped(record.path(), MAX_PATH_BYTES)[..].clone_into(&mut key.path);
             let table = if status.is_some_and(turns_away) {
                 &mut self.turned_away
             } else {
                 &mut self.others
             };
-            table.add(&key, 0, || (key.clone(), target()));
+            table.add(key, 0, || (key.clone(), (key.path != *record.target).then(target)));
         }
     }
 
@@ -130,7 +137,9 @@ impl Faults {
         for (FaultyPath { crawler, fault, path }, load, target) in
             turned_away.into_iter().chain(others)
         {
-            commonest.entry((crawler, fault)).or_insert(target);
+            commonest
+                .entry((crawler, fault))
+                .or_insert_with(|| target.unwrap_or_else(|| shown(&path)));
             let Fault::Error(status) = fault else { continue };
             let errors = &mut *errors[crawler];
             errors.paths_total += 1;

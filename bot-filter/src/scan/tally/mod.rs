@@ -20,7 +20,7 @@ pub use rows::{MAX_DISTINCT_ADDRESSES, PathRow, Top};
 use strum::VariantArray;
 pub use timeline::{Period, Timeline};
 
-use super::batch::Request;
+use super::batch::{Request, names_a_browser};
 use crate::policy::identity::{
     crawler::Crawler,
     verdict::{Evidence, Judgement, Verdict},
@@ -85,7 +85,7 @@ impl Tally {
             self.others.add(request);
         }
         let Some(crawler) = &judgement.crawler else {
-            if record.agent.starts_with(b"Mozilla/") {
+            if names_a_browser(record) {
                 self.browsers.add(address);
             }
             return;
