@@ -111,7 +111,7 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn new(tally: Tally, sources: Sources, top: Top) -> Self {
+    pub fn new(mut tally: Tally, sources: Sources, top: Top) -> Self {
         let Sources { files, filter, networks, kind_of, swarm } = sources;
         let (traffic, total) = (tally.traffic(), tally.total());
         let others = tally.others.finish(top, networks, kind_of);
@@ -135,6 +135,7 @@ impl Report {
             ("crawler_paths", crawlers.path_extent),
             ("error_paths", crawlers.faults.extent),
         ]);
+        tally.all_over_time.fit_span();
         let [claims, timeline] = [tally.claims_over_time, tally.all_over_time].map(|timeline| {
             Timeline { period_seconds: timeline.period_seconds(), periods: timeline.periods() }
         });

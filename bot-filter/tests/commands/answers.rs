@@ -268,6 +268,7 @@ fn a_chart_shows_all_of_a_long_log_and_says_which_strays_it_leaves_out() {
     let days = first.series(jiff::Span::new().days(1)).take(300);
     let log: String = days.map(|day| on(day.strftime("%d/%b/%Y").to_string())).collect();
     sandbox.write("log", on("01/Jan/1970".into()) + &log);
+    assert_eq!(sandbox.json(SCAN)["timeline"]["period_seconds"], 7 * DAY);
     let [_, page] = both_forms(&sandbox, "");
     for (part, charts) in [
         ("In all: 300 requests", 2),

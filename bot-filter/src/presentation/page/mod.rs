@@ -12,6 +12,7 @@ use base64::Engine;
 pub use chart::{Colour, Series, TimeChart};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 pub use parts::{code, fold, lead, note, pair, sentences, steps, under};
+pub use periods::span_without_strays;
 use ring::digest::{SHA256, digest};
 pub use table::{table, titled};
 

@@ -1,4 +1,4 @@
-//! Requests over time, in periods that widen when too many of them have requests.
+//! Requests over time, in periods that widen as the log's span grows.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::rows::ByVerdict;
-use crate::policy::identity::verdict::Verdict;
+use crate::{policy::identity::verdict::Verdict, presentation::page::span_without_strays};
 
 const MAX_PERIODS: usize = 120;
 /// Each divides the next, so periods merge exactly.
@@ -65,6 +65,20 @@ impl Timeline {
     pub fn add(&mut self, time: Timestamp, verdict: Verdict) {
         self.period_at(time.as_second()).add(verdict, 1);
         while self.periods.len() > MAX_PERIODS {
+            self.widen();
+        }
+    }
+
+    /// Widens the periods until they fit a chart, with the empty ones between them. A few lines with
+    /// far dates widen nothing.
+    pub fn fit_span(&mut self) {
+        let total = |(start, counts): (&i64, &Counts)| {
+            (*start, counts.claims.total() + counts.of(Verdict::None))
+        };
+        let totals = self.periods.iter().map(total).collect();
+        let Some(span) = span_without_strays(&totals, self.period_seconds()) else { return };
+        let periods = |seconds| span.end().div_euclid(seconds) - span.start().div_euclid(seconds);
+        while periods(self.period_seconds()) >= i64::try_from(MAX_PERIODS).unwrap_or(0) {
             self.widen();
         }
     }
