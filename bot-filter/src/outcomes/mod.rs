@@ -91,7 +91,6 @@ pub fn brings_no_visitors(category: Category) -> bool {
 pub fn may_be_a_real_crawler(judgement: &Judgement) -> bool {
     judgement.verdict == Verdict::Unknown
         && judgement.crawler.as_ref().is_some_and(|crawler| {
-            crawler.has_a_method(true)
-                || !brings_no_visitors(crawler.category)
+            crawler.has_a_method(true) || !brings_no_visitors(crawler.category)
         })
 }

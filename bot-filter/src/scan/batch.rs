@@ -115,7 +115,8 @@ impl<'n> Preparer<'n> {
         batch
     }
 
-    fn add<'a>(&mut self, record: Record<'a>, batch: &mut Batch<'a, 'n>) {
+    fn add<'a>(&mut self, mut record: Record<'a>, batch: &mut Batch<'a, 'n>) {
+        self.filter.give_a_host(&mut record);
         let client = record.client(self.proxies.lists);
         let hidden = self.proxies.hides_the_client(client.address);
         let is_proxy = matches!(hidden, Some(Evidence::TrustedProxy(_)));

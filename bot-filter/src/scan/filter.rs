@@ -29,6 +29,9 @@ pub struct Filter {
     /// Keep only the requests to this host, such as example.com or *.example.com
     #[arg(long, value_name = "HOST", value_delimiter = ',')]
     host: Vec<HostPattern>,
+    /// The host of the requests in a log that names none, for a host's policy and rules
+    #[arg(long, value_name = "HOST")]
+    log_host: Option<HostPattern>,
 }
 
 impl Filter {
@@ -59,6 +62,14 @@ impl Filter {
         let flags: Vec<String> =
             given.map(|(flag, values)| format!("{flag} {}", values.join(","))).collect();
         (!flags.is_empty()).then(|| flags.join(" "))
+    }
+
+    #[inline]
+    pub fn give_a_host(&self, record: &mut Record) {
+        if let Some(host) = self.log_host.as_ref().filter(|_| !record.parts.has(Part::Host)) {
+            record.host = host.to_string().into_bytes().into();
+            record.parts = record.parts.with(Part::Host);
+        }
     }
 
     pub fn keeps(&self, record: &Record, claims: &[Arc<Crawler>]) -> bool {

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     config::Settings,
+    outcomes::brings_no_visitors,
     policy::{actions::Action, identity::crawler::Category},
     presentation::{Step, words::percent},
 };
@@ -120,7 +121,7 @@ fn for_a_crawler(id: &str, report: &Report, settings: &Settings, again: &str) ->
         return Some(Step::new(advice).by_running("sudo bot-filter doctor"));
     }
     let (advice, option) = match row.category {
-        category if intent::brings_no_visitors(category) => (
+        category if brings_no_visitors(category) => (
             format!("See what refusing {id} would save. It brings you no visitors."),
             format!("--policy {id}=refuse"),
         ),

@@ -10,7 +10,10 @@ use super::{
 };
 use crate::{
     policy::identity::verdict::Verdict,
-    presentation::{Cell, Extent, Section, words::{VERDICTS, counted}},
+    presentation::{
+        Cell, Extent, Section,
+        words::{VERDICTS, counted},
+    },
     terminal::table::or_dash,
 };
 

@@ -239,7 +239,8 @@ fn no_output_shows_the_webhooks_secret() {
 fn the_short_help_has_a_dozen_options_and_the_long_one_has_all() {
     let options = |flag: &str| {
         let help = Sandbox::default().cli(&format!("run {flag}")).success();
-        help.lines().filter(|line| line.starts_with("      --")).count()
+        let own = help.split("\nGlobal:").next().unwrap();
+        own.lines().filter(|line| line.starts_with("      --")).count()
     };
     assert_eq!(options("-h"), 12);
     assert!(options("--help") > 50);

@@ -69,7 +69,9 @@ fn damage_costs_its_own_hour_and_is_named() {
     let mut flipped = fs::read(&old).unwrap();
     flipped[30] ^= 1;
     fs::write(&old, flipped).unwrap();
-    names_of_the_current_files(&lab).iter().for_each(|name| fs::write(name, "damage").unwrap());
+    for name in names_of_the_current_files(&lab) {
+        fs::write(name, "damage").unwrap();
+    }
 
     let daemon = lab.listen("--no-dns");
     assert_eq!(ask("203.0.113.1", "/closed"), 403);
@@ -86,7 +88,9 @@ fn a_later_releases_files_are_left_as_they_are() {
     lab.configure(RULES);
     let later = history::write(&lab, "totals", "later", r#"{"format": 2, "hour": []}"#);
     let names = names_of_the_current_files(&lab);
-    names.iter().for_each(|name| _ = fs::copy(&later, name).unwrap());
+    for name in &names {
+        fs::copy(&later, name).unwrap();
+    }
     let daemon = lab.listen("--no-dns");
     assert!(warnings(&lab, "report").contains("a later release wrote it"));
     assert_a_ban_is_stored(&lab, daemon);
