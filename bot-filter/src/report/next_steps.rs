@@ -30,13 +30,13 @@ pub fn of(report: &Report, history: &SavedHistory) -> Vec<Step> {
         let advice = format!("{condition}, end the dry run.");
         steps.push(Step::new(advice).by_running("sudo bot-filter init --enforce"));
     } else if let Some((rule, _)) = history.rules.iter().find(|(_, is_dry_run)| *is_dry_run) {
-        let advice = format!("{condition}, take `dry-run` out of the rule {rule}, and reload.");
+        let advice = format!("{condition}, take dry-run out of the rule {rule}, and reload.");
         steps.push(Step::new(advice).by_running("sudo bot-filter reload"));
     }
     if !history.follows_a_log && totals.requests > 0 && totals.bytes == 0 {
         steps.push(Step::new(
             "To count bytes, and the visitors that nginx or Apache need not ask about, name the \
-             access log in `follow`.",
+             access log with --follow.",
         ));
     }
     steps

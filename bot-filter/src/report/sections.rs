@@ -60,7 +60,7 @@ fn clients(title: &str, rows: &[ClientRow], total: u64) -> Section {
             Cell::text(&row.user_agent),
         ]
     });
-    let headings = ["ADDRESS", "REQUESTS", "BY", "AT", "LOOKS LIKE", "NETWORK", "USER-AGENT"];
+    let headings = ["ADDRESS", "REQUESTS", "BY", "PATH", "LOOKS LIKE", "NETWORK", "USER-AGENT"];
     compact(title, &headings, cells).of(Extent { total, ..Extent::exactly(0) }, "client")
 }
 
@@ -92,7 +92,7 @@ pub fn bans(report: &Report, most: usize) -> [Section; 2] {
             ]
         });
         let headings =
-            ["ADDRESS", "BY", "TIMES>", "LATEST", "AT", "LOOKS LIKE", "NETWORK", "USER-AGENT"];
+            ["ADDRESS", "BY", "TIMES>", "LATEST", "PATH", "LOOKS LIKE", "NETWORK", "USER-AGENT"];
         compact(title, &headings, cells).of(Extent::exactly(rows.len()), "client")
     })
 }

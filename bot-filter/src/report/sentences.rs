@@ -88,8 +88,8 @@ pub fn harm(report: &Report) -> Vec<String> {
     }
     if totals.outcomes.stopped.wait > 0 {
         sentences.push(format!(
-            "Clients that had passed a challenge were told to wait {}.",
-            counted(totals.outcomes.stopped.wait, "time")
+            "Clients that had passed a challenge had to wait for {}.",
+            counted(totals.outcomes.stopped.wait, "request")
         ));
     }
     if clients.is_a_sample {
@@ -158,13 +158,17 @@ pub fn stopped(report: &Report) -> Vec<String> {
         ));
     }
     if dry.stopped.total() > 0 {
-        sentences.push(format!("But for a dry run, it would have stopped {}.", part(dry.stopped)));
-    }
-    if dry.bytes > 0 {
+        let bytes = (dry.bytes > 0).then(|| {
+            format!(
+                " That is {}, or {} of the bytes.",
+                size(dry.bytes),
+                share(dry.bytes, totals.bytes)
+            )
+        });
         sentences.push(format!(
-            "That is {}, or {} of all bytes.",
-            size(dry.bytes),
-            share(dry.bytes, totals.bytes)
+            "But for a dry run, it would have stopped {}.{}",
+            part(dry.stopped),
+            bytes.unwrap_or_default()
         ));
     }
     if dry.bans > 0 {
