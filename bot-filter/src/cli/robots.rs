@@ -89,8 +89,12 @@ fn generate(context: &Context, Generate { host, options }: Generate) -> Result<E
     let text = robots::generate::robots_txt(&settings.catalog, &settings.policy, host.as_deref());
     let policies = &settings.policy.actions;
     let mut warnings = policies.on(host.as_deref().unwrap_or_default()).warnings(&settings.catalog);
-    for (own, _) in policies.hosts().iter().filter(|_| host.is_none()) {
-        warnings.push(format!("{own} has a policy of its own; print its file with --host '{own}'"));
+    let is_the_hosts =
+        |own: &HostPattern| host.as_ref().is_some_and(|host| own.matches(host.as_bytes()));
+    if !policies.hosts().iter().any(|(own, _)| is_the_hosts(own)) {
+        warnings.extend(policies.hosts().iter().map(|(own, _)| {
+            format!("this file states [policy]; for the table of {own}, give --host '{own}'")
+        }));
     }
     for warning in &warnings {
         warn!("{warning}");

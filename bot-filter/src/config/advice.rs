@@ -4,19 +4,24 @@ use std::{
     env,
     net::{IpAddr, Ipv4Addr},
     ops::RangeInclusive,
+    os::unix::fs::PermissionsExt,
     time::Duration,
 };
 
 use ipnet::IpNet;
 
 use super::{origins, settings::Settings};
-use crate::policy::{
-    actions::RequestPolicy,
-    address::{is_too_wide, local_prefixes},
-    identity::catalog::{MAIN_LIST, META_LIST},
-    list::{List, ListSpec, Role, Standing},
-    networks::Selection,
-    packets::Unverified,
+use crate::{
+    policy::{
+        actions::RequestPolicy,
+        address::{is_too_wide, local_prefixes},
+        identity::catalog::{MAIN_LIST, META_LIST},
+        list::{List, ListSpec, Role, Standing},
+        networks::Selection,
+        packets::Unverified,
+        request::hosts::HostPattern,
+    },
+    system::stalls,
 };
 
 /// One page that a person loads with a changed User-Agent can bring about this many requests.
@@ -85,6 +90,8 @@ impl Settings {
         let mut advice = Vec::from_iter(self.blocks_certificates(lists));
         advice.extend(lists.iter().filter_map(holds_too_much));
         advice.extend(self.policy.actions.remarks(|policy| policy.advice(&self.catalog)));
+        advice.extend(self.hosts_outside_the_site());
+        advice.extend(self.exposed_webhook());
         advice.extend(self.refuses_meta());
         advice.extend(self.claimed_by_browsers());
         advice.extend(self.blocked_networks());
@@ -165,6 +172,26 @@ impl Settings {
             );
         }
         advice
+    }
+
+    /// A misspelt host's table would never apply.
+    fn hosts_outside_the_site(&self) -> Vec<String> {
+        let is_outside = |host: &&HostPattern| {
+            let overlaps = |site: &HostPattern| site.covers(host) || host.covers(site);
+            !self.sites().is_empty() && !self.sites().iter().any(overlaps)
+        };
+        let hosts = self.policy.actions.hosts().iter().map(|(host, _)| host).filter(is_outside);
+        hosts
+            .map(|host| format!("{host} has a policy, but is not in `site`; is it misspelt?"))
+            .collect()
+    }
+
+    fn exposed_webhook(&self) -> Option<String> {
+        let file = self.webhook.as_ref()?.file()?;
+        let is_readable_by_all = stalls::metadata(file).ok()?.permissions().mode() & 0o004 != 0;
+        is_readable_by_all.then(|| {
+            format!("every user can read the webhook's URL; run `chmod 600 {}`", file.display())
+        })
     }
 
     fn refuses_meta(&self) -> Option<String> {

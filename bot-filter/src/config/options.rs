@@ -181,10 +181,10 @@ options! {
         /// Serve /metrics and /healthz here
         #[arg(value_name = "ADDR:PORT|unix:PATH")]
         metrics: Endpoint,
-        /// Post a message to this webhook of Slack, Mattermost or the like when something needs you
+        /// Post a message to this webhook of Slack, Mattermost or the like when something needs you; --notify-file keeps it secret
         #[arg(value_name = "URL")]
         notify: String,
-        /// A file that holds that URL, so that other users cannot read it
+        /// A file that holds the webhook's URL, in place of --notify, so that other users cannot read it
         #[arg(value_name = "FILE")]
         notify_file: PathBuf,
         /// The time between refreshes of each list [default: 24h]

@@ -274,12 +274,16 @@ impl Configuration {
 
 /// Where a report finds the history, and what it needs to know of the settings.
 #[derive(Serialize, Deserialize)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct SavedHistory {
     pub state_dir: PathBuf,
     pub dry_run: bool,
     /// The rules that can stop a request, each with whether it is in a dry run.
     pub rules: Vec<(String, bool)>,
+    pub sees_requests: bool,
     pub follows_a_log: bool,
+    /// The web server is not asking now.
+    pub is_unasked: bool,
     /// Why the latest is missing, if it is.
     pub warning: Option<String>,
 }
@@ -293,7 +297,9 @@ impl SavedHistory {
             state_dir: std::path::absolute(&settings.fixed.state_dir).unwrap_or_default(),
             dry_run,
             rules: rules.map(|rule| (rule.name.to_string(), dry_run || rule.is_dry_run)).collect(),
+            sees_requests: settings.fixed.listen.is_some() || !settings.follow.is_empty(),
             follows_a_log: !settings.follow.is_empty(),
+            is_unasked: false,
             warning,
         }
     }

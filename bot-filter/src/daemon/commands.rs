@@ -13,6 +13,7 @@ use tokio::{
 use super::{memory, networks, parts::Daemon, status, supervisor::off_thread, why};
 use crate::{
     control::{Call, Configuration, NewEntries, SavedHistory, SnippetSettings},
+    history::EventKind,
     policy::bans::{changes::Addition, ledger::Kind},
 };
 
@@ -76,9 +77,10 @@ fn answer(daemon: &Daemon, call: Call) -> Result<String> {
             let question = why::Question { address, agent, host: host.as_deref() };
             success(runtime.block_on(why::explain(daemon, question, records))?)
         }
-        Call::SaveHistory => {
-            success(SavedHistory::new(&settings, daemon.history.save_for_a_report()))
-        }
+        Call::SaveHistory => success(SavedHistory {
+            is_unasked: daemon.notifier.is_ongoing(EventKind::WebServerNotAsking),
+            ..SavedHistory::new(&settings, daemon.history.save_for_a_report())
+        }),
         Call::TestWebhook => success(runtime.block_on(daemon.notifier.send_a_test())?),
         Call::Site => success(SnippetSettings::from(&*settings)),
         Call::Configuration => {

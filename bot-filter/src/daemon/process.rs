@@ -98,7 +98,7 @@ pub fn run(invocation: Invocation, settings: Settings) -> Result<()> {
     let (effects, history) = (daemon.effects.clone(), daemon.history.clone());
     let flushing = background.spawn_blocking(move || {
         effects.flush();
-        history.save();
+        history.save_at_the_end();
     });
     let _ = signals.block_on(async { tokio::time::timeout(FLUSH_TIMEOUT, flushing).await });
     let detached = if fixed.installation.persist { Ok(()) } else { daemon.current.detach() };

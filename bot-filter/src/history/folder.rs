@@ -8,6 +8,7 @@ use std::{
     io::{self, ErrorKind, Read, Write},
     net::IpAddr,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -180,8 +181,8 @@ impl Folder {
         Ok(())
     }
 
-    /// The latest request on record from an address. A file that cannot be read is passed over.
-    pub fn latest_from(&self, address: IpAddr) -> Result<Option<StoppedRequest>> {
+    /// The most telling request of the latest hour that has one from the address. A file that cannot be read is passed over.
+    pub fn latest_from(&self, address: IpAddr) -> Result<Option<Arc<StoppedRequest>>> {
         let quoted = format!("\"{address}\"");
         for hour in self.hours::<Sample>()?.into_iter().rev() {
             let json = unpack(&self.file::<Sample>(hour)).unwrap_or_default();
@@ -192,7 +193,9 @@ impl Folder {
             let clients = parse::<Sample>(&json).unwrap_or_default().clients;
             let requests = clients.into_iter().map(|client| client.latest);
             let own = requests.filter(|request| request.address == address);
-            if let Some(latest) = own.max_by_key(|request| request.at) {
+            if let Some(latest) =
+                own.reduce(|one, other| if one.outranks(&other) { one } else { other })
+            {
                 return Ok(Some(latest));
             }
         }

@@ -17,5 +17,5 @@ pub use hour::Hour;
 pub use sample::{Ban, Client, Sample, StoppedRequest};
 pub use stop::{CauseKind, Decided, OTHER_BANS, Stop};
 pub use totals::{
-    BanCount, CrawlerCount, Group, OTHER_HOSTS, PacketCount, RequestCount, SolvedCount, Totals,
+    BanCount, CrawlerCount, Group, OTHER_HOSTS, PacketCount, RequestCount, Run, SolvedCount, Totals,
 };

@@ -1,12 +1,15 @@
 //! One hour's sample of the clients that were stopped or banned, with their addresses.
 
-use std::{cmp::Reverse, collections::HashMap, hash::Hash, net::IpAddr};
+use std::{cmp::Reverse, collections::HashMap, hash::Hash, net::IpAddr, sync::Arc};
 
 use ipnet::IpNet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{stop::Decided, totals::merge};
+use super::{
+    stop::{CauseKind, Decided},
+    totals::merge,
+};
 use crate::{outcomes::Sign, policy::identity::verdict::Verdict};
 
 /// The most clients, and the most bans, that an hour keeps.
@@ -26,7 +29,7 @@ pub struct Client {
     /// It is zero if the address has only earned a ban, with requests that had been served.
     pub requests: u64,
     pub looks_like: Option<Sign>,
-    pub latest: StoppedRequest,
+    pub latest: Arc<StoppedRequest>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -45,6 +48,17 @@ pub struct StoppedRequest {
     pub crawler: Option<String>,
     pub evidence: String,
     pub decided: Decided,
+}
+
+impl StoppedRequest {
+    /// Whether it tells more than `other`, of the same address. The later one does, but what led to a
+    /// ban tells more than what that ban has kept out since.
+    pub fn outranks(&self, other: &Self) -> bool {
+        let is_kept_out = |request: &Self| {
+            matches!(request.decided.stop.cause, CauseKind::Ban | CauseKind::RuleBan)
+        };
+        (!is_kept_out(self), self.at) >= (!is_kept_out(other), other.at)
+    }
 }
 
 /// A ban that a rule or an impostor's strikes have made.

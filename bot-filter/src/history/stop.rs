@@ -32,7 +32,7 @@ impl CauseKind {
             Self::Policy => format!("the policy for {name}"),
             Self::Robots => "robots.txt".into(),
             Self::Blocklist => format!("the blocklist {name}"),
-            Self::Ban => "other bans".into(),
+            Self::Ban => "the bans of impostors and by hand".into(),
         }
     }
 

@@ -2,28 +2,41 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
     events::Event,
     stop::{CauseKind, Stop},
 };
-use crate::policy::identity::verdict::Verdict;
+use crate::policy::identity::{crawler::Category, verdict::Verdict};
 
 /// Stands for the hosts that have no rows of their own.
 pub const OTHER_HOSTS: &str = "*";
 /// A client chooses its `Host`, so only the busiest hosts have rows, up to this many between them.
 const MAX_ROWS_OF_NAMED_HOSTS: usize = 200;
+/// The most events, and the most runs.
 const MAX_EVENTS: usize = 100;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Totals {
+    pub runs: Vec<Run>,
     pub requests: Vec<RequestCount>,
     pub crawlers: Vec<CrawlerCount>,
     pub packets: Vec<PacketCount>,
     pub bans: Vec<BanCount>,
     pub solved: Vec<SolvedCount>,
     pub events: Vec<Event>,
+}
+
+/// One life of the daemon. The time between two of them is in no count.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Run {
+    pub started: Timestamp,
+    /// The time of its latest save.
+    pub until: Timestamp,
+    /// It has stopped in good order, so `until` is its end.
+    pub has_ended: bool,
 }
 
 /// The requests that are counted together.
@@ -48,6 +61,7 @@ pub struct RequestCount {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct CrawlerCount {
     pub crawler: String,
+    pub category: Category,
     pub verified: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stop: Option<Stop>,
@@ -95,6 +109,7 @@ pub(super) fn merge<Row, Key: Ord>(
 }
 
 impl Totals {
+    /// Whether nothing has been counted.
     pub fn is_empty(&self) -> bool {
         self.requests.is_empty()
             && self.packets.is_empty()
@@ -134,6 +149,8 @@ impl Totals {
                 sum.solved += row.solved;
             },
         );
+        merge(&mut self.runs, more.runs, |run| run.started, |run, later| *run = later);
+        self.runs.drain(..self.runs.len().saturating_sub(MAX_EVENTS));
         self.events.extend(more.events);
         self.events.truncate(MAX_EVENTS);
     }

@@ -1,6 +1,6 @@
 //! Joins the hours' samples, so that each client has one row.
 
-use std::{cmp::Reverse, net::IpAddr};
+use std::{cmp::Reverse, net::IpAddr, sync::Arc};
 
 use foldhash::HashMap;
 use ipnet::IpNet;
@@ -18,7 +18,7 @@ type Key = (IpAddr, bool);
 
 struct Hit {
     stopped: Stopped,
-    example: StoppedRequest,
+    example: Arc<StoppedRequest>,
 }
 
 #[derive(Default)]
@@ -30,9 +30,13 @@ pub struct Clients {
     is_partial: bool,
 }
 
-/// What made the trouble tells more than what a ban has kept out since.
-fn value_as_an_example(request: &StoppedRequest) -> impl Ord + use<> {
-    (request.decided.earned_a_ban, !request.decided.stop.cause.is_a_block(), request.at)
+/// The request that earned a ban is the best example, even if others came later.
+fn is_the_better_example(one: &StoppedRequest, other: &StoppedRequest) -> bool {
+    if one.decided.earned_a_ban == other.decided.earned_a_ban {
+        one.outranks(other)
+    } else {
+        one.decided.earned_a_ban
+    }
 }
 
 impl Clients {
@@ -47,9 +51,7 @@ impl Clients {
                 (request.decided.stop.outcome, (address, request.decided.stop.dry_run));
             let mut hit = match self.hits.remove(&key) {
                 None => Hit { stopped: Stopped::default(), example: request },
-                Some(hit) if value_as_an_example(&hit.example) > value_as_an_example(&request) => {
-                    hit
-                }
+                Some(hit) if is_the_better_example(&hit.example, &request) => hit,
                 Some(hit) => Hit { example: request, ..hit },
             };
             hit.stopped.add(outcome, client.requests);
@@ -72,7 +74,11 @@ impl Clients {
         let bans = self.ban_rows(networks);
         let banned: foldhash::HashSet<Key> =
             bans.iter().map(|ban| (ban.address, ban.dry_run)).collect();
+        // What really happened to a client matters more than what a dry run would have done.
+        let really_hit: foldhash::HashSet<IpAddr> =
+            self.hits.keys().filter(|(_, dry_run)| !dry_run).map(|(address, _)| *address).collect();
         let mut hits: Vec<(Key, Hit)> = std::mem::take(&mut self.hits).into_iter().collect();
+        hits.retain(|((address, dry_run), _)| !(*dry_run && really_hit.contains(address)));
         hits.sort_unstable_by_key(|(key, hit)| (Reverse(hit.stopped.total()), *key));
         let mut rows = ClientRows {
             bans,
@@ -86,8 +92,8 @@ impl Clients {
         };
         for (key @ (address, dry_run), Hit { stopped, example }) in hits {
             let looks_like = self.signs.get(&address).copied();
-            let list_in = |list: &mut Vec<ClientRow>| {
-                if list.len() < top {
+            let list_in = |list: &mut Vec<ClientRow>, most: usize| {
+                if list.len() < most {
                     list.push(ClientRow {
                         address,
                         stopped,
@@ -104,15 +110,21 @@ impl Clients {
                     });
                 }
             };
-            list_in(&mut rows.clients);
+            list_in(&mut rows.clients, top);
             if looks_like == Some(Sign::Person) {
                 count_a_person(&example.decided.stop);
                 rows.people_hit += 1;
-                list_in(&mut rows.people);
+                list_in(&mut rows.people, usize::MAX);
             } else if looks_like.is_some() {
                 rows.useful_clients_hit += 1;
-                list_in(&mut rows.useful_clients);
+                list_in(&mut rows.useful_clients, usize::MAX);
             }
+        }
+        // A ban harms more than a refusal, and that more than a challenge.
+        for wanted in [&mut rows.people, &mut rows.useful_clients] {
+            let lost = |stopped: Stopped| stopped.total() - stopped.challenge - stopped.wait;
+            wanted.sort_by_key(|row| Reverse((row.banned, lost(row.stopped))));
+            wanted.truncate(top);
         }
         rows
     }

@@ -20,7 +20,7 @@ pub use text::describe;
 use self::{clients::Clients, sums::Sums};
 use crate::{
     control::SavedHistory,
-    history::{Folder, Hour, HourFile, Sample, Totals},
+    history::{Event, EventKind, Folder, Hour, HourFile, Sample, Totals},
     policy::networks::Networks,
     presentation::words::counted,
 };
@@ -36,8 +36,8 @@ pub struct Job<'a> {
 
 /// What came of reading one kind of file.
 struct Reading {
-    /// The first hour of all that has such a file.
-    oldest: Option<Hour>,
+    /// There is no such file, for any hour.
+    is_empty: bool,
     files: usize,
     errors: Vec<anyhow::Error>,
 }
@@ -49,7 +49,7 @@ fn read<T: HourFile>(
     mut add: impl FnMut(Hour, T),
 ) -> Result<Reading> {
     let hours = folder.hours::<T>()?;
-    let mut reading = Reading { oldest: hours.first().copied(), files: 0, errors: Vec::new() };
+    let mut reading = Reading { is_empty: hours.is_empty(), files: 0, errors: Vec::new() };
     for hour in hours.into_iter().filter(|hour| span.contains(hour)) {
         reading.files += 1;
         match folder.read(hour) {
@@ -71,23 +71,20 @@ pub fn build(job: &Job) -> Result<Report> {
     })?;
 
     let clients = clients.finish(job.top, job.networks, |stop| sums.add_a_person(stop));
-    let first =
-        totals.oldest.map_or(*span.start(), |oldest| oldest.clamp(*span.start(), *span.end()));
+    let since = span.start().start().max(sums.first_start().unwrap_or_default()).min(job.until);
     let oldest_sample = Hour::of(Timestamp::now()).plus(-Folder::HOURS_OF_SAMPLES);
-    let hours = usize::try_from(span.end().0 - first.0 + 1)?;
     let mut report = Report {
-        since: first.start(),
+        since,
         until: job.until,
         hours_recorded: totals.files,
-        hours_missing: hours - totals.files,
-        clients_since: first.max(oldest_sample).start(),
+        clients_since: since.max(oldest_sample.start()),
         is_dry_run: job.history.dry_run,
         warnings: Vec::from_iter(job.history.warning.clone()),
         next_steps: Vec::new(),
         totals: sums.finish(),
         clients,
     };
-    if totals.oldest.is_none() {
+    if totals.is_empty {
         report.warnings.push(format!("{} holds no history.", folder.path().display()));
     }
     report.warnings.extend(unreadable(totals.errors.into_iter().chain(samples.errors).collect()));
@@ -95,7 +92,16 @@ pub fn build(job: &Job) -> Result<Report> {
     report.warnings.extend(restarted.map(|hour| {
         format!("the totals of {hour}:00 UTC were damaged and started again, so they lack a part.")
     }));
-    report.next_steps = next_steps::of(&report, job.history);
+    let is_unasked = |event: &Event| event.kind == EventKind::WebServerNotAsking;
+    let was_unasked = job.history.is_unasked || report.totals.events.iter().any(is_unasked);
+    if was_unasked {
+        report.warnings.push(
+            "the web server did not ask about some requests. Only bans can stop those, so the policy \
+             and the other rules were not tried on them."
+                .into(),
+        );
+    }
+    report.next_steps = next_steps::of(&report, job.history, was_unasked);
     Ok(report)
 }
 

@@ -10,18 +10,16 @@ use crate::{
     control::NetworkReport,
     history::{CauseKind, Event, PacketCount},
     outcomes::{CauseRow, Outcomes, Sign, Stopped},
-    policy::identity::verdict::Verdict,
+    policy::identity::{crawler::Category, verdict::Verdict},
     presentation::Step,
 };
 
 #[derive(Serialize)]
 pub struct Report {
-    /// The start of the first hour, or of the history if that is later.
+    /// The start of the first hour, or of the daemon's first run in this time if that is later.
     pub since: Timestamp,
     pub until: Timestamp,
     pub hours_recorded: usize,
-    /// The hours in which no daemon ran, or none could write.
-    pub hours_missing: usize,
     /// Addresses are kept for less long than totals.
     pub clients_since: Timestamp,
     /// Whether the daemon is in a dry run now.
@@ -46,7 +44,7 @@ pub struct TotalRows {
     pub rules: Vec<RuleRow>,
     /// The blocklists, the keys of the policy, robots.txt, and the bans that no rule made.
     pub other_causes: Vec<RuleRow>,
-    /// The verified crawlers that were stopped.
+    /// The verified crawlers that were stopped, and first those that a site would miss most.
     pub crawlers: Vec<CrawlerRow>,
     /// The crawlers that were stopped, and that may be real although nothing verified them.
     pub unverified_crawlers: Vec<CrawlerRow>,
@@ -56,7 +54,17 @@ pub struct TotalRows {
     pub verdicts: BTreeMap<Verdict, Traffic>,
     pub packets: Vec<PacketCount>,
     pub events: Vec<Event>,
+    pub downtime: Vec<Downtime>,
     pub timeline: Vec<HourRow>,
+}
+
+/// The time between two runs of the daemon.
+#[derive(Serialize)]
+pub struct Downtime {
+    pub from: Timestamp,
+    pub until: Timestamp,
+    /// If so, `from` is its last save, and it may have run for up to a minute longer.
+    pub crashed: bool,
 }
 
 /// What would have been stopped, but for a dry run.
@@ -81,6 +89,7 @@ pub struct RuleRow {
 #[derive(Serialize)]
 pub struct CrawlerRow {
     pub crawler: String,
+    pub category: Category,
     pub cause: CauseKind,
     pub rule: String,
     #[serde(flatten)]

@@ -97,9 +97,13 @@ pub fn bans(report: &Report, most: usize) -> [Section; 2] {
     })
 }
 
+/// The busiest comes first, and one that has done nothing is left out.
 pub fn causes(report: &Report) -> Section {
+    let work = |row: &RuleRow| (row.counts.stopped.total(), row.counts.bans, row.solved);
     let rows = report.totals.rules.iter().chain(&report.totals.other_causes);
-    let cells = rows.map(|RuleRow { cause, counts, solved, dry_run }| {
+    let mut rows: Vec<&RuleRow> = rows.filter(|row| work(row) != (0, 0, 0)).collect();
+    rows.sort_by_key(|row| Reverse(work(row)));
+    let cells = rows.into_iter().map(|RuleRow { cause, counts, solved, dry_run }| {
         let stopped = counts.stopped;
         let mut cells = vec![with_dry_run(cause_name(*cause, &counts.rule), *dry_run)];
         let requests = [stopped.total(), stopped.refuse, stopped.limit, stopped.drop];
@@ -123,11 +127,7 @@ pub fn causes(report: &Report) -> Section {
         "PEOPLE>",
         "BYTES>",
     ];
-    let mut section = compact("By rule, list or policy", &headings, cells);
-    if section.headings.len() == 1 {
-        section.rows.clear();
-    }
-    section
+    compact("By rule, list or policy", &headings, cells)
 }
 
 pub fn most_stopped(report: &Report) -> Section {
@@ -158,7 +158,7 @@ pub fn verdicts(report: &Report) -> Section {
 pub fn hosts(report: &Report, most: usize) -> Section {
     let hosts = &report.totals.hosts;
     let rows = hosts.iter().take(most).map(|row| match &*row.host {
-        "" => ("(not in the log)", row.traffic),
+        "" => ("(host not logged)", row.traffic),
         OTHER_HOSTS => ("(others)", row.traffic),
         host => (host, row.traffic),
     });

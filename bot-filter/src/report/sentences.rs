@@ -1,14 +1,17 @@
 //! The report's sentences, for the terminal and the web page alike.
 
+use std::time::Duration;
+
 use super::rows::{CrawlerRow, Report};
 use crate::{
-    outcomes::Stopped,
+    outcomes::{Stopped, brings_no_visitors},
     presentation::words::{count, counted, part_of, share, size},
 };
 
 pub const HARM: &str = "Whom it may have harmed";
 pub const STOPPED: &str = "What it stopped";
 pub const EVENTS: &str = "What happened";
+const MAX_CRAWLERS: usize = 3;
 
 pub fn minute(time: jiff::Timestamp) -> String {
     time.strftime("%Y-%m-%d %H:%M").to_string()
@@ -19,10 +22,13 @@ pub fn about(report: &Report) -> String {
     let mut parts = vec![format!("From {} to {} UTC.", minute(report.since), minute(report.until))];
     if report.hours_recorded == 0 {
         parts.push("Nothing is on record for this time.".into());
-    } else if report.hours_missing > 0 {
+    }
+    let lengths = report.totals.downtime.iter().map(|gap| gap.until.duration_since(gap.from));
+    let minutes = lengths.map(|length| length.as_secs().unsigned_abs()).sum::<u64>() / 60;
+    if minutes > 0 {
         parts.push(format!(
-            "The daemon recorded nothing in {} of that, so it was probably not running.",
-            counted(report.hours_missing as u64, "hour")
+            "The daemon was down for {} of that, and counted nothing then.",
+            humantime::format_duration(Duration::from_mins(minutes))
         ));
     }
     if report.is_dry_run {
@@ -31,21 +37,23 @@ pub fn about(report: &Report) -> String {
     parts.join(" ")
 }
 
-/// The sentences on the crawlers in `rows`: one for what happened, and one for a dry run.
-fn crawlers(who: &str, rows: &[CrawlerRow]) -> Vec<String> {
-    let sentence = |(dry_run, lost): (bool, &str)| {
-        let rows: Vec<&CrawlerRow> = rows.iter().filter(|row| row.dry_run == dry_run).collect();
-        let requests: u64 = rows.iter().map(|row| row.stopped.total()).sum();
-        let first = rows.first()?;
-        let how_many = if rows.len() > 1 { ", most of all" } else { ":" };
-        Some(format!(
-            "{who} {lost} {}{how_many} {}, because of {}.",
-            counted(requests, "request"),
-            first.crawler,
-            first.cause.with_name(&first.rule)
-        ))
+/// One sentence on each of the crawlers that the site would miss most.
+fn crawlers(kind: &str, rows: &[CrawlerRow]) -> Vec<String> {
+    let wanted: Vec<_> = rows.iter().filter(|row| !brings_no_visitors(row.category)).collect();
+    let sentence = |row: &&CrawlerRow| {
+        format!(
+            "{kind} {} {} {}, because of {}.",
+            row.crawler,
+            if row.dry_run { "would have lost" } else { "lost" },
+            counted(row.stopped.total(), "request"),
+            row.cause.with_name(&row.rule)
+        )
     };
-    [(false, "lost"), (true, "would have lost")].into_iter().filter_map(sentence).collect()
+    let mut sentences: Vec<String> = wanted.iter().take(MAX_CRAWLERS).map(sentence).collect();
+    if wanted.len() > MAX_CRAWLERS {
+        sentences.push("The table has more such crawlers.".into());
+    }
+    sentences
 }
 
 pub fn harm(report: &Report) -> Vec<String> {
@@ -60,12 +68,13 @@ pub fn harm(report: &Report) -> Vec<String> {
     };
     let was = were.replace("were", "was");
 
-    let mut sentences = crawlers("Verified crawlers", &totals.crawlers);
+    let mut sentences = crawlers("The real", &totals.crawlers);
     if sentences.is_empty() {
-        sentences.push(format!("No verified crawler {was} stopped."));
+        let but =
+            if totals.crawlers.is_empty() { "" } else { ", other than for AI training or SEO" };
+        sentences.push(format!("No verified crawler {was} stopped{but}."));
     }
-    let unverified = "Crawlers that could not be verified, and may be real,";
-    sentences.extend(crawlers(unverified, &totals.unverified_crawlers));
+    sentences.extend(crawlers("A client that may be the real", &totals.unverified_crawlers));
 
     let hit = clients.clients_hit;
     let those =
@@ -166,7 +175,7 @@ pub fn stopped(report: &Report) -> Vec<String> {
             )
         });
         sentences.push(format!(
-            "But for a dry run, it would have stopped {}.{}",
+            "Without the dry run, it would have stopped {}.{}",
             part(dry.stopped),
             bytes.unwrap_or_default()
         ));
@@ -194,14 +203,18 @@ pub fn stopped(report: &Report) -> Vec<String> {
     sentences
 }
 
-/// The latest `most` events, in order.
+/// The latest `most` events and restarts, in order.
 pub fn events(report: &Report, most: usize) -> Vec<String> {
-    let events = &report.totals.events;
-    let earlier = events.len().saturating_sub(most);
+    let events = report.totals.events.iter().map(|event| (event.at, event.sentence(str::to_owned)));
+    let restarts = report.totals.downtime.iter().map(|gap| {
+        let how = if gap.crashed { "was killed or crashed at about this time" } else { "stopped" };
+        (gap.from, format!("The daemon {how}, and started again at {}.", minute(gap.until)))
+    });
+    let mut all: Vec<_> = events.chain(restarts).collect();
+    all.sort();
+    let earlier = all.len().saturating_sub(most);
     let left_out = (earlier > 0)
         .then(|| format!("{} came earlier; --top 0 shows all.", counted(earlier as u64, "event")));
-    let shown = events[earlier..]
-        .iter()
-        .map(|event| format!("{}: {}", minute(event.at), event.sentence(str::to_owned)));
+    let shown = all[earlier..].iter().map(|(at, sentence)| format!("{}: {sentence}", minute(*at)));
     left_out.into_iter().chain(shown).collect()
 }

@@ -3,18 +3,24 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use foldhash::HashMap;
+use jiff::Timestamp;
 
-use super::rows::{CrawlerRow, HostRow, HourRow, RuleRow, TotalRows, Traffic};
+use super::rows::{CrawlerRow, Downtime, HostRow, HourRow, RuleRow, TotalRows, Traffic};
 use crate::{
-    history::{CauseKind, CrawlerCount, Hour, PacketCount, RequestCount, Stop, Totals},
-    outcomes::{CauseRow, Stopped},
+    history::{CauseKind, CrawlerCount, Hour, PacketCount, RequestCount, Run, Stop, Totals},
+    outcomes::{CauseRow, Stopped, brings_no_visitors},
+    policy::identity::crawler::Category,
 };
+
+/// Whether it is verified, the crawler, the cause, its name, and whether that is in a dry run.
+type CrawlerKey = (bool, String, CauseKind, String, bool);
 
 pub struct Sums {
     rows: TotalRows,
     hosts: HashMap<String, Traffic>,
-    /// By whether it is verified, the crawler, the cause, its name, and whether that is in a dry run.
-    crawlers: BTreeMap<(bool, String, CauseKind, String, bool), Stopped>,
+    crawlers: BTreeMap<CrawlerKey, (Category, Stopped)>,
+    /// By their start.
+    runs: BTreeMap<Timestamp, Run>,
     packets: BTreeMap<(String, String), (u64, u64)>,
 }
 
@@ -37,6 +43,7 @@ impl Sums {
             rows: TotalRows::default(),
             hosts: HashMap::default(),
             crawlers: BTreeMap::new(),
+            runs: BTreeMap::new(),
             packets: BTreeMap::new(),
         };
         for (name, dry_run) in rules {
@@ -85,6 +92,7 @@ impl Sums {
             self.rows.challenges_solved += count.solved;
         }
         self.rows.events.extend(totals.events);
+        self.runs.extend(totals.runs.into_iter().map(|run| (run.started, run)));
     }
 
     fn add_requests(&mut self, count: RequestCount) {
@@ -111,20 +119,24 @@ impl Sums {
         self.hosts.insert(count.group.host, on_its_host);
     }
 
-    fn add_crawler(&mut self, CrawlerCount { crawler, verified, stop, requests }: CrawlerCount) {
+    fn add_crawler(&mut self, count: CrawlerCount) {
+        let CrawlerCount { crawler, category, verified, stop, requests } = count;
         if verified && stop.as_ref().is_none_or(|stop| stop.dry_run) {
             *self.rows.crawlers_served.entry(crawler.clone()).or_default() += requests;
         }
         if let Some(Stop { cause, name, outcome, dry_run }) = stop {
-            self.crawlers
-                .entry((verified, crawler, cause, name, dry_run))
-                .or_default()
-                .add(outcome, requests);
+            let row = self.crawlers.entry((verified, crawler, cause, name, dry_run));
+            row.or_insert((category, Stopped::default())).1.add(outcome, requests);
         }
     }
 
     pub fn add_a_person(&mut self, stop: &Stop) {
         self.row_of(stop.cause, &stop.name, stop.dry_run).counts.people += 1;
+    }
+
+    /// When the first run that these hours know of began.
+    pub fn first_start(&self) -> Option<Timestamp> {
+        self.runs.keys().next().copied()
     }
 
     pub fn finish(mut self) -> TotalRows {
@@ -133,12 +145,20 @@ impl Sums {
         rows.hosts.sort_by(|one, other| {
             (other.traffic.requests.cmp(&one.traffic.requests)).then(one.host.cmp(&other.host))
         });
-        for ((verified, crawler, cause, rule, dry_run), stopped) in self.crawlers {
+        for ((verified, crawler, cause, rule, dry_run), (category, stopped)) in self.crawlers {
             let list = if verified { &mut rows.crawlers } else { &mut rows.unverified_crawlers };
-            list.push(CrawlerRow { crawler, cause, rule, stopped, dry_run });
+            list.push(CrawlerRow { crawler, category, cause, rule, stopped, dry_run });
         }
         for list in [&mut rows.crawlers, &mut rows.unverified_crawlers] {
-            list.sort_by_key(|row| Reverse(row.stopped.total()));
+            list.sort_by_key(|row| {
+                let is_wanted =
+                    (row.category == Category::Search, !brings_no_visitors(row.category));
+                Reverse((is_wanted, !row.dry_run, row.stopped.total()))
+            });
+        }
+        for (run, next) in self.runs.values().zip(self.runs.values().skip(1)) {
+            let (from, until) = (run.until.min(next.started), next.started);
+            rows.downtime.push(Downtime { from, until, crashed: !run.has_ended });
         }
         for ((source, action), (packets, bytes)) in self.packets {
             rows.packets.push(PacketCount { source, action, packets, bytes });

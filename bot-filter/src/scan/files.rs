@@ -154,9 +154,13 @@ impl File {
             );
         }
         for (part, loss) in needs.iter().filter(|(part, _)| !counts.parts.has(*part)) {
+            let or_else = match part {
+                Part::Host => " If it is one site's log, name that site with --log-host.",
+                _ => "",
+            };
             problems.push(format!(
                 "has no {part} field, so {loss}. If it is logged, say where with --format, or \
-                 --field {part}=KEY."
+                 --field {part}=KEY.{or_else}"
             ));
         }
         problems

@@ -106,7 +106,7 @@ fn hidden_clients(report: &Report) -> Option<String> {
     let (hidden, all) = (report.leaders.hidden.requests, report.total.requests);
     (percent(hidden, all) >= NOTABLY_HIDDEN_PERCENT).then(|| {
         format!(
-            "The log does not show who sent {}. It has only a proxy's address or a local one.",
+            "The log hides the sender of {}. It has only a proxy's address or a local one.",
             part_of(hidden, all, "request")
         )
     })

@@ -28,7 +28,7 @@ fn harm(replay: &ReplayReport) -> Vec<String> {
     let mut sentences = Vec::new();
     let verified: u64 = replay.crawlers.iter().map(|row| row.stopped.total()).sum();
     let unverified: u64 = replay.unverified_crawlers.iter().map(|row| row.stopped.total()).sum();
-    if replay.rules.is_empty() {
+    if replay.rules.is_empty() && replay.other_causes.is_empty() {
         sentences.push("These settings have no rule that stops anyone.".into());
     }
     if unverified > 0 {

@@ -173,7 +173,7 @@ fn the_sites_own_cdn_is_not_blamed() {
             report["findings"],
             json!([
                 "The heaviest by requests and by bytes is 203.0.113.9, with 5 requests (0.6%) and 500 B (0.6%).",
-                "The log does not show who sent 900 of 905 requests. It has only a proxy's address or a local one.",
+                "The log hides the sender of 900 of 905 requests. It has only a proxy's address or a local one.",
             ])
         );
         assert_eq!(report["addresses"][0]["known_as"], "proxy");

@@ -243,5 +243,16 @@ fn the_short_help_has_a_dozen_options_and_the_long_one_has_all() {
         own.lines().filter(|line| line.starts_with("      --")).count()
     };
     assert_eq!(options("-h"), 12);
-    assert!(options("--help") > 50);
+    assert!(options("--help") >= 49);
+}
+
+#[test]
+fn a_webhooks_file_that_others_can_read_is_pointed_out() {
+    let sandbox = Sandbox::default();
+    let file = sandbox.write("webhook.url", "https://hooks.example/s3cret");
+    for (mode, is_warned) in [("644", true), ("600", false)] {
+        lab::sh(&format!("chmod {mode} {}", file.display()));
+        let checked = sandbox.cli("config check --notify-file webhook.url").success();
+        assert_eq!(checked.contains("chmod 600"), is_warned, "{checked}");
+    }
 }

@@ -30,6 +30,11 @@ fn version_1_opens_whole() {
         ("/hosts/0/host", json!("git.example.org")),
         ("/packets/0/packets", json!(12)),
         ("/events/1/event", json!("budget-exceeded")),
+        ("/since", json!("2026-12-20T20:10:00Z")),
+        (
+            "/downtime",
+            json!([{"from": "2026-12-20T20:12:00Z", "until": "2026-12-20T20:16:04Z", "crashed": true}]),
+        ),
         ("/clients_hit", json!(6)),
         ("/people/0/address", json!("198.51.100.7")),
         ("/bans/0/example", json!("/search?q=2")),
@@ -44,14 +49,15 @@ fn it_covers_the_hours_that_were_asked_for_and_says_which_it_lacks() {
     let sandbox = Sandbox::default();
     let hours = history::hours(31);
     for age in [2, 5, 30] {
-        history::write(&sandbox, "totals", &hours[age], TOTALS);
+        let totals = TOTALS.replace("2026-12-20T20", &hours[age]);
+        history::write(&sandbox, "totals", &hours[age], &totals);
     }
     let requests = |options: &str| sandbox.json(&format!("report {options}"))["requests"].take();
     let options = ["", "--since 3h", "--since 7d", "--until 4h", "--since 7d --until 26h"];
     assert_eq!(options.map(requests), [50, 25, 75, 25, 25]);
     let span = format!("report --since {}:00 --until {}:00", hours[5], hours[2]);
     let text = sandbox.cli(&span).success();
-    assert!(text.contains("recorded nothing in 2 hours"), "{text}");
+    assert!(text.contains("The daemon was down for 3h 2m of that"), "{text}");
     sandbox.cli("report --since 1h --until 2h").fails_with("swap them");
     sandbox.cli("report --since 2999-01-01").fails_with("in the future");
     sandbox.cli("report --since yesterday").fails_with("an age like 7d");

@@ -26,7 +26,7 @@ fn each_host_gets_its_own_robots_txt() {
         (refusal, trap, outcome.stderr.contains("--host 'git.example.org'"))
     };
     assert_eq!(states("--host Git.example.org"), (true, false, false));
-    assert_eq!(states("--host blog.example.org"), (false, true, false));
+    assert_eq!(states("--host blog.example.org"), (false, true, true));
     assert_eq!(states(""), (false, true, true));
 }
 
@@ -39,7 +39,7 @@ fn a_replay_goes_by_each_lines_host_and_says_when_a_log_has_none() {
     sandbox.write("bare", line);
     let replay = |arguments: &str| {
         let report = sandbox.json(&format!("{SCAN} --replay {arguments}"));
-        let is_warned = report["warnings"].to_string().contains("the table for git.example.org");
+        let is_warned = report["warnings"].to_string().contains("with --log-host");
         (report["replay"]["outcomes"]["refuse"].as_u64().unwrap(), is_warned)
     };
     assert_eq!(replay("both"), (1, false));
@@ -54,4 +54,14 @@ fn a_warning_names_the_host_whose_table_earns_it() {
     sandbox.configure("[policy.'*.example.org']\ngooglebot = 'refuse'");
     let checked = sandbox.cli("config check").success();
     assert!(checked.contains("on *.example.org, refusing googlebot"), "{checked}");
+}
+
+#[test]
+fn a_table_for_a_host_outside_the_site_may_be_misspelt() {
+    let sandbox = Sandbox::default();
+    for (site, is_warned) in [("git.example.org", true), ("*.example.org", false)] {
+        sandbox
+            .configure(&format!("site = ['{site}']\n[policy.'gti.example.org']\nseo = 'refuse'"));
+        assert_eq!(sandbox.cli("config check").success().contains("is it misspelt?"), is_warned);
+    }
 }

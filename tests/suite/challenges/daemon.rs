@@ -192,7 +192,9 @@ fn a_million_challenges_leave_memory_level() {
     lab.configure(&BUDGET.replace("300/m", "300/h"));
     let daemon = lab.listen("--no-dns");
     let first = flood(0..500_000);
-    let halfway = daemon.megabytes("VmRSS");
+    // Saving the history takes some memory too, and must not first happen in the second half.
+    (0..2).for_each(|_| drop(lab.cli("report").success()));
+    let halfway = daemon.megabytes("VmHWM");
     assert_eq!(first + flood(500_000..1_000_150), 1_000_000);
     let peak = daemon.megabytes("VmHWM");
     assert!(peak < 150.0 && peak < halfway * 1.1, "{halfway} MB, and then {peak} MB");

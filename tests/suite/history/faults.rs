@@ -11,7 +11,7 @@ use lab::{
 use super::{RULES, ask, refused};
 use crate::bans::banned;
 
-const EMPTY_TOTALS: &str = r#"{"format": 1, "hour": {"requests": [], "crawlers": [], "packets": [],
+const EMPTY_TOTALS: &str = r#"{"format": 1, "hour": {"runs": [], "requests": [], "crawlers": [], "packets": [],
     "bans": [], "solved": [], "events": []}}"#;
 
 fn warnings(sandbox: &Sandbox, command: &str) -> String {
@@ -126,7 +126,8 @@ fn ninety_busy_days_fit_in_50_mb_and_older_files_go() {
     ask("203.0.113.1", "/0/");
     let report = lab.json("report --since 89d");
     assert!(
-        report["hours_missing"] == 0 && report["warnings"] == serde_json::json!([]),
+        report["hours_recorded"].as_u64() > Some(89 * 24)
+            && report["warnings"] == serde_json::json!([]),
         "{}",
         report["warnings"]
     );

@@ -128,7 +128,11 @@ fn after_a_dry_run_it_lists_who_would_have_been_banned_and_marks_a_person() {
         "init --enforce",
     ];
     assert!(parts.map(|part| text.find(part).expect(&text)).is_sorted(), "{text}");
-    assert!(lab.cli("why 203.0.113.2").success().contains("in a dry run would have been"));
+    let why = lab.cli("why 203.0.113.1").success();
+    assert!(
+        why.contains("this is a dry run") && why.contains("/trap/1 in a dry run would"),
+        "{why}"
+    );
 }
 
 #[test]
@@ -155,6 +159,7 @@ fn a_log_alone_gives_the_bans_and_the_kernel_its_packets_once_across_a_restart()
         columns(&report["bans"], &["address", "example"]),
         json!([["203.0.113.1", "/trap"]])
     );
+    assert_eq!(columns(&report["downtime"], &["crashed"]), json!([[false]]));
     let packets = columns(&report["packets"], &["source", "action", "packets"]);
     let dropped = json!(["banned", "drop", lab.packets("banned", "drop")]);
     assert!(packets.as_array().unwrap().contains(&dropped), "{dropped} in {packets}");
@@ -227,6 +232,54 @@ fn a_killed_daemon_has_saved_by_itself_and_the_next_one_adds_to_that() {
     let _daemon = lab.listen("--no-dns");
     ask("203.0.113.2", "/closed");
     assert_eq!(refused(&lab), 2);
+    assert_eq!(columns(&lab.json("report")["downtime"], &["crashed"]), json!([[true]]));
     assert_eq!(lab.json("report --state-dir another")["requests"], 0);
     assert_eq!(lab.json("why 203.0.113.1")["rule"], "closed");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_worst_harm_comes_first_and_not_the_most_frequent() {
+    let lab = Lab::enter();
+    lab.configure(&format!(
+        "{RULES}[[rule]]\nname = 'pages'\npath = '/page'\naction = 'challenge'"
+    ));
+    let _daemon = lab.listen(
+        "--no-dns --list openai-gptbot=198.51.100.9 --policy 'ai-training=refuse,search=limit 1/h'",
+    );
+    (0..20).for_each(|_| drop(check("198.51.100.9", "GPTBot/1.2", &[])));
+    let text = lab.cli("report").success();
+    assert!(text.contains("other than for AI training") && !text.contains("Check that"), "{text}");
+
+    (0..2).for_each(|_| drop(check("192.0.2.5", GOOGLEBOT, &[])));
+    for (person, target, times) in [("203.0.113.1", "/page", 10), ("203.0.113.2", "/trap", 1)] {
+        check(person, BROWSER, &["X-Forwarded-Uri: /a.css", "Referer: http://example.com/"]);
+        (0..times).for_each(|_| _ = ask(person, target));
+    }
+    eventually("the ban", || lab.json("report")["bans_total"] == 1);
+    let steps = lab.json("report")["next_steps"].take();
+    assert!(steps[0]["advice"].as_str().unwrap().ends_with("stop googlebot."), "{steps}");
+    assert_eq!(steps[1]["command"], "sudo bot-filter why 203.0.113.2");
+    let text = lab.cli("report").success();
+    let mut rules = text.lines().skip_while(|line| !line.contains("STOPPED")).skip(1);
+    assert!(rules.next().unwrap().contains("ai-training") && !text.contains("closed"), "{text}");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_dry_run_that_has_tried_nothing_earns_no_advice_to_enforce() {
+    let lab = Lab::enter();
+    lab.write("access.log", "");
+    let _daemon = lab.listen("--no-dns --follow access.log --dry-run --policy search=refuse");
+    let advises_a_check = || {
+        let text = lab.cli("report").success();
+        text.contains("bot-filter doctor") && !text.contains("--enforce")
+    };
+    assert!(advises_a_check());
+    let _servers = (backend(&lab), Proxy::Nginx.start_site(&lab, None, SITE));
+    (0..10).for_each(|_| drop(lab.get("192.0.2.5", "/", GOOGLEBOT, &[])));
+    eventually("the warning", || {
+        lab.json("report")["warnings"].to_string().contains("did not ask")
+    });
+    assert!(advises_a_check());
 }

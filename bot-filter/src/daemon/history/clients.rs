@@ -1,7 +1,10 @@
 //! Remembers the clients that were stopped: the latest request of each for `why`, and a sample for the
 //! history.
 
-use std::{net::IpAddr, sync::Mutex};
+use std::{
+    net::IpAddr,
+    sync::{Arc, Mutex},
+};
 
 use foldhash::HashMap;
 use jiff::Timestamp;
@@ -34,7 +37,7 @@ struct Unsaved {
 }
 
 pub struct Clients {
-    latest: Cache<IpAddr, StoppedRequest>,
+    latest: Cache<IpAddr, Arc<StoppedRequest>>,
     /// The addresses that the site seems to want, whether or not they have been stopped.
     signs: Cache<IpAddr, Sign>,
     challenges: Mutex<Bucket>,
@@ -75,9 +78,10 @@ impl Clients {
             locked(&self.unsaved).is_partial = true;
             return;
         }
-        let Some(latest) = record(client.address, visit, answer, now.wall) else { return };
-        // The line that earned a ban explains more than those that the ban would have kept out.
-        if !latest.from_a_log || latest.decided.earned_a_ban {
+        let Some(latest) = record(client.address, visit, answer, now.wall).map(Arc::new) else {
+            return;
+        };
+        if self.latest.peek(&client.address).is_none_or(|old| latest.outranks(&old)) {
             self.latest.insert(client.address, latest.clone());
         }
         let looks_like = self.signs.get(&client.address);
@@ -105,7 +109,7 @@ impl Clients {
         }
     }
 
-    pub fn latest_from(&self, address: IpAddr) -> Option<StoppedRequest> {
+    pub fn latest_from(&self, address: IpAddr) -> Option<Arc<StoppedRequest>> {
         self.latest.get(&address)
     }
 

@@ -22,14 +22,18 @@ use tracing::{info, warn};
 
 use super::{current::Current, supervisor::off_thread};
 use crate::{
-    history::{Folder, Hour, HourFile, PacketCount, Sample, SolvedCount, StoppedRequest, Totals},
+    history::{
+        Folder, Hour, HourFile, PacketCount, Run, Sample, SolvedCount, StoppedRequest, Totals,
+    },
     kernel::Count,
-    policy::engine::Engine,
+    policy::{engine::Engine, time::Now},
     system::{clock, stalls, sync::locked},
 };
 
 /// A daemon that is killed loses what it has noted since the last save.
 const SAVE_INTERVAL: Duration = Duration::from_secs(5);
+/// An idle daemon saves this often, so that a report can tell a quiet site from a dead daemon.
+const IDLE_SAVE_INTERVAL: Duration = Duration::from_mins(1);
 /// While the disk takes nothing, this many hours wait in memory.
 const MAX_UNSAVED_HOURS: usize = 24;
 
@@ -52,6 +56,9 @@ struct Saving {
     hour: Hour,
     /// The latest hour in which the old files were removed.
     pruned_in: Option<Hour>,
+    /// The uptime at which totals were last collected.
+    collected_at: Option<Duration>,
+    has_ended: bool,
     /// What the running counters showed at the last save.
     packets: Vec<Count>,
     solved: BTreeMap<Arc<str>, u64>,
@@ -59,7 +66,7 @@ struct Saving {
 
 /// What is on record of one address.
 pub struct Records {
-    pub latest: Option<StoppedRequest>,
+    pub latest: Option<Arc<StoppedRequest>>,
     /// How far back the search went.
     pub since: Timestamp,
 }
@@ -72,6 +79,8 @@ impl History {
             samples: BTreeMap::new(),
             hour: Hour::of(started),
             pruned_in: None,
+            collected_at: None,
+            has_ended: false,
             // Pinned counters hold what an earlier daemon has saved already.
             packets: current.packet_counts().unwrap_or_default(),
             solved: BTreeMap::new(),
@@ -94,16 +103,11 @@ impl History {
     /// What cannot be written stays in memory for the next try.
     pub fn save(&self) {
         let mut saving = locked(&self.saving);
-        let now = Hour::of(clock::now().wall);
+        let now = clock::now();
         self.collect(&mut saving, now);
-        let pruned = match saving.pruned_in.replace(now) {
-            Some(hour) if hour == now => Ok(()),
-            _ => {
-                // An hour with a file, even an empty one, is an hour in which the daemon ran.
-                saving.totals.entry(now).or_default();
-                self.folder.prune(now)
-            }
-        };
+        let hour = Hour::of(now.wall);
+        let is_pruned = saving.pruned_in.replace(hour) == Some(hour);
+        let pruned = if is_pruned { Ok(()) } else { self.folder.prune(hour) };
         let written = self.write(&mut saving.totals).and(self.write(&mut saving.samples));
         let error = written.and(pruned).err().map(|error| format!("{error:#}"));
         let earlier = std::mem::replace(&mut *locked(&self.error), error.clone());
@@ -112,6 +116,11 @@ impl History {
             (Some(_), None) => info!("the history is being saved again"),
             _ => {}
         }
+    }
+
+    pub fn save_at_the_end(&self) {
+        locked(&self.saving).has_ended = true;
+        self.save();
     }
 
     /// Returns what the report is to warn of. However often a stalled disk is asked, it holds only one
@@ -126,14 +135,22 @@ impl History {
         stalled.or_else(|| self.warning())
     }
 
-    fn collect(&self, saving: &mut Saving, now: Hour) {
-        let hour = std::mem::replace(&mut saving.hour, now);
+    fn collect(&self, saving: &mut Saving, now: Now) {
+        let hour = std::mem::replace(&mut saving.hour, Hour::of(now.wall));
+        let runs =
+            vec![Run { started: self.started, until: now.wall, has_ended: saving.has_ended }];
+        if saving.hour != hour {
+            saving.totals.entry(saving.hour).or_default().runs.clone_from(&runs);
+        }
         let totals = Totals {
+            runs,
             packets: self.new_packets(&mut saving.packets),
             solved: self.newly_solved(&mut saving.solved),
             ..self.recorder.take_totals()
         };
-        if !totals.is_empty() {
+        let is_due = saving.collected_at.is_none_or(|at| now.uptime >= at + IDLE_SAVE_INTERVAL);
+        if is_due || saving.has_ended || !totals.is_empty() {
+            saving.collected_at = Some(now.uptime);
             saving.totals.entry(hour).or_default().add(totals);
         }
         let sample = self.recorder.clients.take();

@@ -161,6 +161,7 @@ impl Tally {
             let hash = self.hasher.hash_one((&crawler.id, verified, stop));
             let first = || CrawlerCount {
                 crawler: crawler.id.clone(),
+                category: crawler.category,
                 verified,
                 stop: stop.map(Stop::owned),
                 requests: 0,

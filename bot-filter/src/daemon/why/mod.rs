@@ -62,7 +62,7 @@ pub async fn explain(
         let recorded = hosts::bare(record.host.as_bytes());
         question.host.is_none_or(|host| recorded.eq_ignore_ascii_case(host.as_bytes()))
     };
-    let record = records.latest.as_ref().filter(is_to_the_host);
+    let record = records.latest.as_deref().filter(is_to_the_host);
     let host = question.host.or(record.map(|record| &*record.host)).unwrap_or_default();
 
     // Whether the address is blocked goes by the User-Agent that was given, or else by a browser's.
@@ -127,7 +127,7 @@ pub async fn explain(
         summary: words::summary(address, state, records_since),
         blocked: matches!(state, State::Blocked | State::Limited),
         packets: packets.map(|packets| packets.text),
-        requests: listens.then(|| words::prospect(shown.decided.as_ref(), obstacles.is_dry_run)),
+        requests: listens.then(|| words::prospect(shown.decided.as_ref())),
         judgement: JudgementReport {
             network: NetworkReport::new(view.networks().find(address)),
             ..JudgementReport::new(address, &judgement)

@@ -12,6 +12,7 @@ pub enum State {
     Challenged,
     WouldBeChallenged,
     DryRun,
+    WouldHaveBeenStopped,
     ClaimWasRefused,
     RuleStoppedARequest,
     NotBlocked,
@@ -46,10 +47,13 @@ impl Obstacles<'_> {
             (None, Some(Stop { cause: CauseKind::Rule, .. })) => State::RuleStoppedARequest,
             (None, Some(_)) => State::ClaimWasRefused,
             (None, None) if self.would_be_banned => State::DryRun,
-            (None, None) => match self.now.or(self.earlier) {
-                Some(stop) if is_a_challenge(stop) => State::WouldBeChallenged,
-                Some(_) => State::DryRun,
-                None => State::NotBlocked,
+            (None, None) => match (self.now, self.earlier) {
+                (Some(stop), _) | (None, Some(stop)) if is_a_challenge(stop) => {
+                    State::WouldBeChallenged
+                }
+                (Some(_), _) => State::DryRun,
+                (None, Some(_)) => State::WouldHaveBeenStopped,
+                (None, None) => State::NotBlocked,
             },
         }
     }

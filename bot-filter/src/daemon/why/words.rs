@@ -34,6 +34,9 @@ pub fn summary(address: IpAddr, state: State, records_since: Option<Timestamp>) 
         (State::DryRun, _) => {
             "would be blocked, but this is a dry run: bot-filter is not the cause"
         }
+        (State::WouldHaveBeenStopped, _) => {
+            "would have had a request stopped, but this is a dry run: bot-filter is not the cause"
+        }
         (State::ClaimWasRefused, _) => {
             "is not blocked as an address, but bot-filter has refused a crawler claim from it"
         }
@@ -48,12 +51,12 @@ pub fn summary(address: IpAddr, state: State, records_since: Option<Timestamp>) 
     format!("{address} {state}.")
 }
 
-/// What a request would get now. `summary` names the daemon's dry run, and this names a rule's.
-pub fn prospect(decided: Option<&Decided>, is_dry_run: bool) -> String {
+/// What a request would get now.
+pub fn prospect(decided: Option<&Decided>) -> String {
     match decided {
         None => "pass".into(),
-        Some(decided) if decided.stop.dry_run && !is_dry_run => {
-            format!("pass; without its `dry-run` it would be {}", decision(decided))
+        Some(decided) if decided.stop.dry_run => {
+            format!("pass; without the dry run they would be {}", decision(decided))
         }
         Some(decided) => decision(decided),
     }
@@ -76,7 +79,7 @@ fn decision(Decided { stop, earned_a_ban, policy }: &Decided) -> String {
         (CauseKind::Robots, _) => "robots.txt disallows its path".into(),
         (_, Outcome::Limit) => return format!("told to come back later by the rule {name}"),
         (_, Outcome::Challenge) => {
-            return format!("given a challenge by the rule {name}, for want of a pass");
+            return format!("given a challenge by the rule {name}, since it had no pass");
         }
         (_, Outcome::Wait) => return format!("told to wait its pass's turn by the rule {name}"),
         _ if *earned_a_ban => return format!("refused by the rule {name}, which earns a ban"),
