@@ -42,6 +42,8 @@ fi
 # The argument is the number of versions that will be left, so it is 1 in an upgrade.
 if [ "$1" = 0 ]; then
     if [ -d /run/systemd/system ]; then
+        # If it fails, the web server keeps a snippet that lets every request pass.
+        /usr/bin/bot-filter init --undo --for-removal || true
         systemctl disable --now bot-filter.service
     fi
     # It fails in a container that could never have attached anything.

@@ -3,6 +3,7 @@
 //! The command line is the public interface; this crate exports only its entry point.
 
 mod challenge_page;
+mod checks;
 mod cli;
 mod config;
 mod control;
@@ -15,6 +16,7 @@ mod fleet;
 pub mod fuzzing;
 mod history;
 mod http;
+mod init;
 mod kernel;
 mod key_directories;
 mod lists;
@@ -28,6 +30,7 @@ mod scan;
 mod store;
 mod system;
 mod terminal;
+mod web_servers;
 
 use bot_filter_formats as formats;
 use bot_filter_policy as policy;

@@ -1,6 +1,8 @@
 """Runs commands in the guest, and drives the installed daemon as its operator does."""
 
 import json
+import os
+import pty
 import re
 import shlex
 import subprocess
@@ -27,6 +29,11 @@ def expect(found, wanted):
     assert found == wanted, f"found {found!r}, wanted {wanted!r}"
 
 
+def shows(text, *parts):
+    for part in parts:
+        assert part in text, f"no {part!r} in:\n{text}"
+
+
 def wait_for(read, wanted=True):
     deadline = time.monotonic() + 30
     while (found := read()) != wanted and time.monotonic() < deadline:
@@ -47,6 +54,17 @@ def manual_block(page, heading, language):
 def as_admin(script, cwd=PROJECT):
     """Runs a script as a user who has sudo, and who answers yes to any question."""
     return sh(f"runuser -u admin -- bash -e -o pipefail -c {shlex.quote(script)}", cwd=cwd, input="y\n")
+
+
+def on_a_terminal(script, answer):
+    """Runs a script with a terminal as its input, on which one line has been typed."""
+    keyboard, terminal = pty.openpty()
+    try:
+        os.write(keyboard, f"{answer}\n".encode())
+        return sh(f"exec 2>&1; {script}", stdin=terminal)
+    finally:
+        os.close(keyboard)
+        os.close(terminal)
 
 
 def purge_deb():

@@ -18,7 +18,9 @@ import network
 from guest import PROJECT, reset
 
 # Those after `removal` install and remove their own package.
-MODULES = ["install", "devices", "files", "follow", "site", "lifetime", "removal", "walkthrough", "rpm", "containers"]
+MODULES = [
+    "install", "devices", "files", "follow", "site", "lifetime", "removal", "init", "walkthrough", "rpm", "containers",
+]
 PROGRESS = Path("/var/lib/checks.json")
 
 

@@ -23,6 +23,9 @@ const COMMON_FLAGS: [&str; 12] = [
 
 /// Each example is in the help of every command that it starts with.
 const EXAMPLES: &[&str] = &[
+    "init",
+    "init --enforce",
+    "init --undo",
     "run --iface eth0 --follow /var/log/nginx/access.log --recipe rate-cap --dry-run",
     "run --iface eth0 --listen 127.0.0.1:9811 --ban-impostors",
     "scan /var/log/nginx/access.log",

@@ -9,6 +9,7 @@ mod detach;
 mod doctor;
 mod generate;
 mod help;
+mod init;
 mod lists;
 mod notify;
 mod output;
@@ -43,6 +44,7 @@ use crate::{
 #[derive(Parser)]
 #[command(name = "bot-filter", version, about, max_term_width = 110)]
 #[command(after_help = "Examples:
+  sudo bot-filter init                                          Protect this host, in a dry run first
   bot-filter scan /var/log/nginx/access.log                     Who loads the site?
   bot-filter scan /var/log/nginx/access.log --recipe rate-cap   Whom would this rule have hit?
   bot-filter why 203.0.113.9                                    Why is this address blocked?
@@ -57,6 +59,8 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Set this host up, in a dry run: find the web server, propose rules, and start the daemon
+    Init(init::Arguments),
     /// Report on access logs: who loads the site, and what real crawlers got
     Scan(scan::Arguments),
     /// Say what was stopped, or would have been in a dry run, and who may have been harmed
@@ -162,6 +166,7 @@ fn dispatch(Arguments { command, context }: Arguments) -> Result<ExitCode> {
         Command::Crawlers => crawlers::run(&context)?,
         Command::Recipes { name } => recipes::run(&context, name)?,
         Command::Check(arguments) => return check::run(&context, arguments),
+        Command::Init(arguments) => return init::run(&context, &arguments),
         Command::Scan(arguments) => scan::run(&context, &arguments)?,
         Command::Report(arguments) => report::run(&context, &arguments)?,
         Command::Notify => notify::run(&context)?,

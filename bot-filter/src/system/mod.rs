@@ -2,6 +2,9 @@
 
 pub mod clock;
 pub mod files;
+pub mod packages;
+pub mod programs;
 pub mod sockets;
 pub mod stalls;
 pub mod sync;
+pub mod systemd;

@@ -4,9 +4,9 @@ import json
 import urllib.request
 
 import network
-from checks.removal import leftovers
 from guest import as_admin, expect, manual_blocks, purge_deb, sh, wait_for
 from network import GOOGLEBOT, SERVER, STRANGER
+from watch import leftovers
 
 # The guest reaches no registry, so Debian's nginx stands in for the official image, in the same layout.
 NGINX_IMAGE = r"""

@@ -5,18 +5,9 @@ from pathlib import Path
 import network
 from guest import CONFIG, expect, modes, sh, start
 from network import BANNED
+from watch import leftovers
 
 BANS = Path("/var/lib/bot-filter/bans.sqlite")
-
-
-def leftovers():
-    """Returns each program on a device, pin and daemon that is still there."""
-    return sh(
-        """ip link | grep xdp || true
-        for device in eth0 eth1; do tc filter show dev $device ingress; done
-        find /sys/fs/bpf -path '*bot-filter*'
-        pgrep --list-name --exact bot-filter || true"""
-    )
 
 
 def check_remove_and_purge_leave_nothing_attached():

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import network
 from checks.lifetime import a_new_daemon_starts, no_banned_packet_passes
-from checks.removal import BANS, leftovers
+from checks.removal import BANS
 from guest import CONFIG, PROJECT, expect, modes, purge_deb, sh, start
 from network import BANNED
+from watch import leftovers
 
 RPM = "rpm --force-debian --dbpath /var/lib/rpm"
 RHEL_9_GLIBC = (2, 34)

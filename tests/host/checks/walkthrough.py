@@ -1,68 +1,66 @@
-"""The manual's walkthrough, run as written, with a scraper and Googlebot visiting between its steps."""
+"""The manual's walkthrough, run as written on stock nginx with PHP, with visitors between its steps."""
 
 from pathlib import Path
 
 import network
-from checks.removal import leftovers
-from guest import PROJECT, as_admin, ask, expect, manual_blocks, purge_deb, sh, wait_for
+import stock
+from guest import PROJECT, as_admin, ask, expect, manual_blocks, on_a_terminal, purge_deb, sh, shows, wait_for
 from network import GOOGLEBOT, GOOGLEBOT_AGENT, STRANGER
+from watch import expect_host, host, leftovers, the_site_keeps_answering
 
 CHECKOUT = Path("/home/admin/bot-filter")
-BROWSER = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0"
-# This many requests in five minutes earn the recipe's ban.
-CAP = 4200
-# nginx closes a connection after a thousand requests.
-PER_CONNECTION = 700
+
+
+def blocks(heading):
+    # That command has run outside the guest.
+    return [block.replace("cargo xtask package deb\n", "") for block in manual_blocks("walkthrough.md", heading, "sh")]
 
 
 def step(heading):
-    """Returns what each of the step's blocks printed."""
-    blocks = manual_blocks("walkthrough.md", heading, "sh")
-    # That command has run outside the guest.
-    return [as_admin(block.replace("cargo xtask package deb tarball\n", ""), CHECKOUT) for block in blocks]
+    """Returns what the step's first block printed."""
+    return as_admin(blocks(heading)[0], CHECKOUT)
 
 
-def shows(text, *parts):
-    for part in parts:
-        assert part in text, f"no {part!r} in:\n{text}"
+def both_probe():
+    """Returns the status that the stranger gets."""
+    expect(network.get(GOOGLEBOT, GOOGLEBOT_AGENT, "/.env")[0], 404)
+    return network.get(STRANGER, path="/.env")[0]
 
 
-def both_visit():
-    for source, agent in [(GOOGLEBOT, GOOGLEBOT_AGENT), (STRANGER, BROWSER)]:
-        for _ in range(CAP // PER_CONNECTION):
-            network.scrape(source, PER_CONNECTION, agent)
-
-
-def bans_by_rule():
-    return sum(row["count"] for row in ask("stats")["rules"] if row["rule"] == "rate-cap")
-
-
-def check_the_walkthrough_stops_a_scraper_and_serves_google():
+def check_three_commands_protect_nginx_with_php():
     purge_deb()
-    network.connect()
+    stock.nginx(has_lua=False)
     as_admin(f"mkdir {CHECKOUT}; cp -r {PROJECT}/dist {CHECKOUT}")
-    sh("truncate --size 0 /var/log/nginx/access.log")
-    both_visit()
+    with stock.php_in_nginx(), the_site_keeps_answering(path=stock.VERDICT_PAGE):
+        both_probe()
+        shows(step("1. Install"), "sudo bot-filter init")
+        expect(leftovers(), "")
+        before = host()
 
-    shows(step("1. See who loads your site")[-1], STRANGER, "googlebot")
-    shows(step("2. Choose a recipe")[-1], "rate-cap", "4200/5m")
-    shows(step("3. Replay your log")[-1], "rate-cap", STRANGER)
-    step("4. Install")
-    expect(leftovers(), "")
+        said = on_a_terminal(blocks("2. Run init")[0], answer="y")
+        print(said)
+        shows(said, "eth0", "/var/log/nginx/access.log", f"{STRANGER} (probes-secrets)", stock.NGINX_LUA, "Proved")
+        expect(sh("systemctl is-active bot-filter; systemctl is-enabled bot-filter"), "active\nenabled")
+        expect(network.get(GOOGLEBOT, GOOGLEBOT_AGENT, stock.VERDICT_PAGE), (200, "verified"))
+        expect(both_probe(), 404)
+        expect(network.is_dropped(STRANGER), False)
 
-    step("5. Start with a dry run")
-    both_visit()
-    wait_for(lambda: bans_by_rule() > 0)
-    expect(network.is_dropped(STRANGER), False)
+        wait_for(lambda: [ban["address"] for ban in ask("report")["bans"]], [STRANGER])
+        shows(step("3. Read the report"), STRANGER)
 
-    step("6. Enforce")
-    if not network.is_dropped(STRANGER):
-        both_visit()
-    wait_for(lambda: network.is_dropped(STRANGER))
-    shows(step("7. Check")[-1], "rate-cap", f"bot-filter unban {STRANGER}")
+        step("4. Enforce")
+        expect(both_probe(), 403)
+        wait_for(lambda: network.is_dropped(STRANGER))
 
-    lift, remove = manual_blocks("walkthrough.md", "8. Undo", "sh")
-    as_admin(lift)
-    expect(network.get(STRANGER)[0], 200)
-    as_admin(remove)
+        why, lift = blocks("If someone is blocked")
+        shows(as_admin(why), "probes-secrets", f"bot-filter unban {STRANGER}")
+        as_admin(lift)
+        expect(network.get(STRANGER)[0], 200)
+
+        # The allow is the operator's own, so the state folder stays.
+        undo, remove = blocks("Undo")
+        shows(as_admin(undo), "Kept /var/lib/bot-filter")
+        sh("rm -r /var/lib/bot-filter")
+        expect_host(before)
+        as_admin(remove)
     expect(leftovers(), "")

@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::report::{Level, Report};
 use crate::{
+    checks::{Level, Report},
     config::Settings,
     control::Status,
     kernel,

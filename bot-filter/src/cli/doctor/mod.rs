@@ -1,16 +1,14 @@
 //! `doctor`: checks the host and the configuration, names each fix, and changes nothing.
 
 mod host;
-mod report;
-mod site;
 
 use std::{fmt::Write, process::ExitCode};
 
 use anyhow::{Result, anyhow, bail, ensure};
 
-use self::report::{Check, Level, Report};
-use super::{context::Context, snippet::Survey};
+use super::context::Context;
 use crate::{
+    checks::{Check, Level, Report},
     config::{Settings, options::Options},
     control::{Call, ControlClient, ListStatus, Status},
     dns::Resolver,
@@ -26,6 +24,7 @@ use crate::{
         list::Role,
     },
     terminal::text::printable,
+    web_servers::{nginx::survey::Survey, page::Page, proof},
 };
 
 #[derive(clap::Args)]
@@ -57,8 +56,8 @@ pub fn run(context: &Context, Arguments { url, options }: Arguments) -> Result<E
         }
         Err(error) => report.add("configuration", Level::Problem, Err(error)),
     }
-    if let Some(url) = &url {
-        site::examine(&mut report, context, url);
+    if let Some(url) = url {
+        proof::examine(&mut report, &|call| context.ask(call), &Page::public(url));
     }
     context.output.report(&report, |report| {
         report.checks.iter().fold(String::new(), |mut text, Check { name, level, message }| {

@@ -3,15 +3,12 @@
 //! No finding depends on which block a directive is in, so the configuration is read as a flat
 //! list of words.
 
-use std::{
-    path::Path,
-    process::{Command, Output},
-};
+use std::path::Path;
 
 use anyhow::{Result, bail};
 
-use super::files;
-use crate::terminal::text::printable;
+use super::dump::{self, Word, words};
+use crate::{terminal::text::printable, web_servers::snippets::files};
 
 const NO_LUA: &str = "nginx lacks the Lua module, in version 0.10.21 or later. Install \
     libnginx-mod-http-lua, or use `bot-filter snippet nginx --without-lua`";
@@ -22,12 +19,6 @@ const MISPLACED: &str = "Include each part of the snippet once, where its first 
     bot-filter.lua nowhere. Remove the includes of any parts from an earlier version";
 const NO_LOCATION: &str = "no location includes bot-filter-location.conf, so no request is checked. \
     Include it first in each location to check";
-
-struct Word {
-    text: String,
-    /// The file and the line, as `FILE:LINE`.
-    position: String,
-}
 
 /// What the installed nginx is and holds. Each list has the positions of the directives.
 #[derive(Debug, Default, PartialEq)]
@@ -48,7 +39,9 @@ pub struct Survey {
 impl Survey {
     /// Returns `None` if nginx is absent, and fails if its configuration cannot be read.
     pub fn take() -> Result<Option<Self>> {
-        let (Some(build), Some(dump)) = (nginx("-V"), nginx("-T")) else { return Ok(None) };
+        let (Some(build), Some(dump)) = (dump::nginx("-V")?, dump::nginx("-T")?) else {
+            return Ok(None);
+        };
         if !dump.status.success() {
             return Self::of_a_failure(&String::from_utf8_lossy(&dump.stderr)).map(Some);
         }
@@ -79,7 +72,7 @@ impl Survey {
 
     fn of(words: &[Word]) -> Self {
         let mut survey = Self::default();
-        for (index, Word { text, position }) in words.iter().enumerate() {
+        for (index, Word { text, position, .. }) in words.iter().enumerate() {
             let later = |distance: usize| words.get(index + distance).map_or("", |word| &word.text);
             match (&**text, later(1)) {
                 ("load_module", module) => survey.has_lua |= module.contains("http_lua_module"),
@@ -105,6 +98,10 @@ impl Survey {
             }
         }
         survey
+    }
+
+    pub fn has_lua(&self) -> bool {
+        self.has_lua
     }
 
     pub fn has_a_snippet(&self) -> bool {
@@ -134,15 +131,19 @@ impl Survey {
         at_each(&self.outdated_snippets, OUTDATED)
     }
 
+    pub fn rival_hooks(&self) -> Vec<String> {
+        at_each(
+            &self.other_lua_hooks,
+            "this hook takes the place of bot-filter's, so its server is not checked and a \
+             client's own X-Bot- headers get through. Make it a rewrite_by_lua hook",
+        )
+    }
+
     pub fn obstacles_with_lua(&self) -> Vec<String> {
         if let Some(failure) = &self.failure {
             return vec![failure.clone()];
         }
-        let mut obstacles = at_each(
-            &self.other_lua_hooks,
-            "this hook takes the place of bot-filter's, so its server is not checked and a \
-             client's own X-Bot- headers get through. Make it a rewrite_by_lua hook",
-        );
+        let mut obstacles = self.rival_hooks();
         if !self.has_lua {
             obstacles.push(NO_LUA.into());
         }
@@ -163,46 +164,6 @@ impl Survey {
 
 fn at_each(positions: &[String], text: &str) -> Vec<String> {
     positions.iter().map(|position| format!("{}: {text}", printable(position))).collect()
-}
-
-fn nginx(option: &str) -> Option<Output> {
-    let mut programs = ["nginx", "/usr/sbin/nginx"].into_iter();
-    programs.find_map(|program| Command::new(program).arg(option).output().ok())
-}
-
-/// The words of what `nginx -T` prints, without quotes, comments and punctuation.
-fn words(dump: &str) -> Vec<Word> {
-    let (mut words, mut file, mut line_number) = (Vec::new(), "", 0);
-    for line in dump.lines() {
-        line_number += 1;
-        let heading = line.strip_prefix("# configuration file ");
-        if let Some(path) = heading.and_then(|heading| heading.strip_suffix(':')) {
-            (file, line_number) = (path, 0);
-        }
-        let position = format!("{file}:{line_number}");
-        words.extend(split(line).into_iter().map(|text| Word { text, position: position.clone() }));
-    }
-    words
-}
-
-/// A quote ends with its line here, so that an apostrophe in a block of Lua hides nothing below it.
-fn split(line: &str) -> Vec<String> {
-    let (mut words, mut word, mut quote) = (Vec::new(), String::new(), None);
-    let mut characters = line.chars();
-    while let Some(character) = characters.next() {
-        match character {
-            '\\' => word.extend(characters.next()),
-            _ if quote == Some(character) => quote = None,
-            _ if quote.is_some() => word.push(character),
-            '"' | '\'' if word.is_empty() => quote = Some(character),
-            '#' if word.is_empty() => break,
-            ' ' | '\t' | '\r' | ';' | '{' | '}' => words.push(std::mem::take(&mut word)),
-            _ => word.push(character),
-        }
-    }
-    words.push(word);
-    words.retain(|word| !word.is_empty());
-    words
 }
 
 #[cfg(test)]

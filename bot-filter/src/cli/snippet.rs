@@ -1,21 +1,18 @@
 //! `snippet`: configuration to paste into a web server or nftables.
 
-mod files;
-mod nginx;
-mod program;
-mod render;
-
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, ensure};
-pub use nginx::Survey;
-pub use program::Program;
 use serde::Serialize;
 
 use super::context::Context;
 use crate::{
     config::{options::Options, values::keywords},
     control::{Call, ControlClient, SnippetSettings},
+    web_servers::{
+        nginx::survey::Survey,
+        snippets::{files, program::Program, render},
+    },
 };
 
 #[derive(clap::Args)]

@@ -1,15 +1,13 @@
-//! `doctor --url`: sends a few requests through the operator's own web server, and says what the
-//! daemon saw of them.
-
-use std::time::Duration;
+//! Proves a web server's wiring, for `doctor --url` and `init`: sends a few requests through it, and
+//! says what the daemon saw of them.
 
 use anyhow::{Context as _, Result, bail, ensure};
-use reqwest::{StatusCode, header, header::HeaderMap, redirect};
+use reqwest::{StatusCode, header, header::HeaderMap};
 use url::Url;
 
-use super::report::{Level, Report};
+use super::page::Page;
 use crate::{
-    cli::context::Context,
+    checks::{Level, Report},
     control::{
         Call,
         probes::{PROBE_HEADERS, ProbeKind, SeenProbe},
@@ -17,7 +15,8 @@ use crate::{
     policy::identity::passes::button,
 };
 
-const TIMEOUT: Duration = Duration::from_secs(10);
+/// Makes a call to the daemon.
+pub type Ask<'a> = &'a dyn Fn(&Call) -> Result<serde_json::Value>;
 
 /// One request, as its sender and the daemon saw it.
 struct Probe {
@@ -30,15 +29,16 @@ struct Probe {
     seen: Vec<SeenProbe>,
 }
 
-pub(super) fn examine(report: &mut Report, context: &Context, url: &Url) {
-    let [passed, refused, limited, challenged, redirected] = match send(context, url) {
+pub fn examine(report: &mut Report, ask: Ask, page: &Page) {
+    let url = &page.url;
+    let [passed, refused, limited, challenged, redirected] = match send(ask, page) {
         Ok(probes) => probes,
         Err(error) => return report.add("site", Level::Problem, Err(error)),
     };
     let Some(seen) = passed.seen.first() else {
         return report.add("site", Level::Problem, Err(not_asked(url, &passed, &refused)));
     };
-    report.add("site", Level::Problem, asked_once(url, &passed));
+    report.add("site", Level::Problem, asked_once(page, &passed));
     if let Some(cause) = &seen.untrusted_because {
         let error = anyhow::anyhow!("this web server's requests can earn no ban: {cause}");
         report.add("caller", Level::Problem, Err(error));
@@ -53,14 +53,11 @@ pub(super) fn examine(report: &mut Report, context: &Context, url: &Url) {
     report.add("redirects", if_needed, delivered("the answer to its button", &redirected));
 }
 
-fn send(context: &Context, url: &Url) -> Result<[Probe; 5]> {
+fn send(ask: Ask, page: &Page) -> Result<[Probe; 5]> {
+    let url = &page.url;
     ensure!(matches!(url.scheme(), "http" | "https"), "give --url an http or https URL");
-    let secret: String = context.ask(&Call::StartProbes)?;
-    let client = reqwest::Client::builder()
-        .redirect(redirect::Policy::none())
-        .no_proxy()
-        .timeout(TIMEOUT)
-        .build()?;
+    let secret: String = serde_json::from_value(ask(&Call::StartProbes)?)?;
+    let client = page.client()?;
     let button = url.join(button::PATH)?;
     let get = async |kind: ProbeKind| {
         let request = match kind {
@@ -79,7 +76,7 @@ fn send(context: &Context, url: &Url) -> Result<[Probe; 5]> {
     };
     let probes = tokio::runtime::Runtime::new()?
         .block_on(async { futures_util::future::try_join_all(ProbeKind::ALL.map(get)).await });
-    let seen: Vec<SeenProbe> = context.ask(&Call::FinishProbes)?;
+    let seen: Vec<SeenProbe> = serde_json::from_value(ask(&Call::FinishProbes)?)?;
     let mut probes = probes
         .map_err(reqwest::Error::without_url)
         .with_context(|| format!("cannot fetch {url}; start the web server, correct --url, or have this host trust its certificate"))?;
@@ -109,18 +106,26 @@ fn not_asked(url: &Url, visitor: &Probe, crawler: &Probe) -> anyhow::Error {
     anyhow::anyhow!("{url} answered a visitor with {status}, and /check was not asked; {fix}")
 }
 
-fn asked_once(url: &Url, passed: &Probe) -> Result<String> {
+fn asked_once(Page { url, usual_status, .. }: &Page, passed: &Probe) -> Result<String> {
     ensure!(
         passed.seen.len() == 1,
         "/check was asked {} times about one request to {url}, so limits and strikes count too \
          fast; keep only one snippet on the request's way",
         passed.seen.len()
     );
-    ensure!(
-        !passed.status.is_server_error() && ![403, 429].contains(&passed.status.as_u16()),
-        "/check let a visitor through, but {url} answered {}; that comes from the site itself",
-        passed.status
-    );
+    if let Some(usual) = usual_status {
+        ensure!(
+            passed.status == *usual || passed.status.is_success(),
+            "{url} answered {usual} before, and now answers {}; read the web server's error log",
+            passed.status
+        );
+    } else {
+        ensure!(
+            !passed.status.is_server_error() && ![403, 429].contains(&passed.status.as_u16()),
+            "/check let a visitor through, but {url} answered {}; that comes from the site itself",
+            passed.status
+        );
+    }
     Ok(format!("/check was asked about a visitor, and {url} answered {}", passed.status))
 }
 

@@ -1,4 +1,4 @@
-//! The results of `doctor`'s checks.
+//! The results of checks, as `doctor` prints them.
 
 use anyhow::Result;
 use serde::Serialize;

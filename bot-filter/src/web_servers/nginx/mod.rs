@@ -1,0 +1,4 @@
+//! Reads the installed nginx.
+
+pub mod dump;
+pub mod survey;
