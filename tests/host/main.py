@@ -27,7 +27,7 @@ PROGRESS = Path("/var/lib/checks.json")
 def selected_checks():
     wanted = (PROJECT / "filter").read_text()
     for module in MODULES:
-        for name, function in vars(importlib.import_module(f"checks.{module}")).items():
+        for name, function in list(vars(importlib.import_module(f"checks.{module}")).items()):
             full_name = f"host::{module}::{name.removeprefix('check_')}"
             if name.startswith("check_") and (wanted in full_name or module == "install"):
                 yield full_name, function

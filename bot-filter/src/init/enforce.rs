@@ -29,6 +29,10 @@ pub fn run(installation: &Installation, record: &mut Record, survey: &Survey) ->
         at_risk.join(", ")
     );
 
+    if enforcing == survey.text() {
+        // The file ends the dry run already, and only awaits a reload.
+        return reload(installation).map(|()| true);
+    }
     let _held = Interrupts::hold()?;
     ensure!(survey.is_current()?, "{CONFIG} has just changed; run this again");
     // A host that was set up by hand has nothing to undo.

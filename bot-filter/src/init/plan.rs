@@ -150,7 +150,6 @@ impl Plan {
 }
 
 fn additions(state: &State, facts: &Facts, named_proxies: &[String]) -> Result<Vec<Addition>> {
-    let proxies = if named_proxies.is_empty() { &facts.front.to_trust } else { named_proxies };
     let at_risk: Vec<String> = facts.front.at_risk.iter().copied().map(shown).collect();
     ensure!(
         state.may_add("trusted-proxy")
@@ -198,7 +197,7 @@ fn additions(state: &State, facts: &Facts, named_proxies: &[String]) -> Result<V
             "The web server's workers run as this user.",
         ),
         list("follow", values(logs), "Some rules need the site's answer, which only a log has."),
-        list("trusted-proxy", values(proxies.to_vec()), "Visitors come through here."),
+        trusted_proxies(state, &facts.front, named_proxies),
         list("allow", values(at_risk), "This seems to be a load balancer, so it is never stopped."),
         list("recipe", values(recipes), "Ready-made rules. `bot-filter recipes` explains them."),
     ];
@@ -209,6 +208,13 @@ fn additions(state: &State, facts: &Facts, named_proxies: &[String]) -> Result<V
         additions.push(Addition { key: RULE.into(), comment, text: rule });
     }
     Ok(additions)
+}
+
+/// Those of the command line take the place of those that were found.
+pub fn trusted_proxies(state: &State, front: &Front, named: &[String]) -> Option<Addition> {
+    let proxies = if named.is_empty() { &front.to_trust } else { named };
+    (state.may_add("trusted-proxy") && !proxies.is_empty())
+        .then(|| Addition::new("trusted-proxy", proxies.to_vec(), "Visitors come through here."))
 }
 
 fn values(texts: impl IntoIterator<Item = impl Into<Value>>) -> Vec<Value> {

@@ -123,6 +123,9 @@ impl Record {
     }
 
     pub fn finish(&mut self) -> Result<()> {
+        if self.unfinished.is_empty() {
+            return Ok(());
+        }
         let earlier = self.finished.len();
         self.finished.append(&mut self.unfinished);
         self.save().inspect_err(|_| self.unfinished = self.finished.split_off(earlier))

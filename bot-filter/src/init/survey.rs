@@ -90,11 +90,13 @@ impl<'a> Survey<'a> {
             (Some(running), None) => WebServer::ByHand { program: running.program, because: None },
             (None, _) => WebServer::None,
         };
-        let users = running.iter().flat_map(Running::users);
+        let users = running.iter().filter(|server| server.is_roots()).flat_map(Running::users);
         let untrusted = users.filter(|id| !settings.callers.include(Caller::User(*id)));
         let (sample, front) = self.read_logs(configuration.as_ref())?;
         let swarm_rule = if state.may_add_a_swarm_rule() && !sample.files.is_empty() {
-            trial::swarm_rule(&sample.files, self.settings(&[])?)?
+            // Behind a CDN, a swarm's addresses show only once the CDN is trusted.
+            let proxies = plan::trusted_proxies(state, &front, &self.answers.trusted_proxies);
+            trial::swarm_rule(&sample.files, self.settings(proxies.as_slice())?)?
         } else {
             None
         };

@@ -27,7 +27,7 @@ pub fn configuration() -> Result<Option<Configuration>> {
     let files: Vec<PathBuf> = included.map(|(_, path)| path.into()).collect();
 
     // Debian's paths hold variables, which its start script has given to the running server.
-    let running = Running::all().into_iter().find(|server| server.program == Program::Apache);
+    let running = Running::of(Program::Apache);
     let mut variables = running.map(|server| server.environment()).unwrap_or_default();
     let mut directives = Vec::new();
     for file in &files {

@@ -17,7 +17,7 @@ pub struct Running {
 }
 
 impl Running {
-    pub fn all() -> Vec<Self> {
+    fn all() -> Vec<Self> {
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
         let processes = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
         let first = |process| {
@@ -32,6 +32,11 @@ impl Running {
         processes.filter_map(first).collect()
     }
 
+    /// Root's, which is the only one that is believed about its own configuration.
+    pub fn of(program: Program) -> Option<Self> {
+        Self::all().into_iter().find(|server| server.program == program && server.is_roots())
+    }
+
     /// The one that visitors reach first, if it can be told. Behind it, another would be asked about
     /// the same requests again.
     pub fn in_front() -> Option<Self> {
@@ -43,7 +48,7 @@ impl Running {
         })
     }
 
-    /// Any user can start a web server, so only root's is believed about its own configuration.
+    /// Any user can start a web server, and give it any options.
     pub fn is_roots(&self) -> bool {
         number(self.process, "Uid:") == Some(0)
     }

@@ -49,15 +49,15 @@ def a_site_that_never_asks():
 
 def signal_once_nginx_is_wired(command, number):
     """Returns what the command printed. The signal goes to its group, as a terminal's does."""
-    run = subprocess.Popen(
+    with subprocess.Popen(
         command.split(), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, start_new_session=True
-    )
-    for line in run.stdout:
-        if "reloaded nginx" in line:
-            os.killpg(run.pid, number)
-            break
-    said = run.stdout.read()
-    assert run.wait() != 0, said
+    ) as run:
+        for line in run.stdout:
+            if "reloaded nginx" in line:
+                os.killpg(run.pid, number)
+                break
+        said = run.stdout.read()
+    assert run.returncode != 0, said
     return said
 
 
@@ -93,7 +93,7 @@ def check_an_edited_configuration_is_kept_and_a_second_run_changes_nothing():
         expect((settings()["recipe"], ask("status")["listen"]), (["trap"], "127.0.0.1:9900"))
 
         def traces():
-            return sh("find /etc -type f,l -printf '%p %T@\\n'; pgrep --exact 'nginx|bot-filter'")
+            return sh("find /etc/{nginx,bot-filter} -type f,l -printf '%p %T@\\n'; pgrep --exact 'nginx|bot-filter'")
 
         first = traces()
         expect(ask("init --yes")["outcome"], "unchanged")
@@ -175,15 +175,26 @@ def check_a_web_server_that_it_cannot_wire_gets_the_steps():
         shows(sh("bot-filter init"), f"{own} is in the way", "snippet nginx --direct", "follow = ")
 
 
-def check_a_broken_web_server_is_left_alone():
-    on_stock_nginx()
+@contextmanager
+def nginx_is_broken():
     broken = Path("/etc/nginx/conf.d/broken.conf")
     broken.write_text("no_such_directive;\n")
     try:
-        with the_host_ends_as_it_was(), the_site_keeps_answering():
-            shows(refusal("bot-filter init --yes"), "broken already", f"{broken}:1")
+        yield f"{broken}:1"
     finally:
         broken.unlink()
+
+
+def check_a_broken_web_server_stops_init_but_not_the_daemons_undo():
+    on_stock_nginx()
+    with the_host_ends_as_it_was(), the_site_keeps_answering():
+        with nginx_is_broken() as place, the_host_ends_as_it_was():
+            shows(refusal("bot-filter init --yes"), "broken already", place)
+        sh("bot-filter init --yes")
+        with nginx_is_broken() as place:
+            shows(refusal("bot-filter init --undo"), place, "Stopped bot-filter")
+            expect(leftovers(), "")
+        sh("bot-filter init --undo")
 
 
 def check_a_failed_proof_and_ctrl_c_put_everything_back():

@@ -34,8 +34,7 @@ enum Token {
 
 /// Runs nginx on the configuration that the running one was started with. `None` if it is absent.
 pub fn nginx(option: &str) -> Result<Option<Output>> {
-    let mut running = Running::all().into_iter();
-    let running = running.find(|server| server.program == Program::Nginx && server.is_roots());
+    let running = Running::of(Program::Nginx);
     let command_line = running.map(|server| server.command_line()).unwrap_or_default();
     programs::output("nginx", &[paths_in(&command_line), vec![option]].concat())
 }
