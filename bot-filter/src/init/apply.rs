@@ -59,16 +59,16 @@ pub fn run(
 }
 
 impl Run<'_> {
-    /// The daemon is there before the web server asks it. Until the last step, a reboot starts no
-    /// daemon, and the snippet then lets every request pass.
+    /// The snippet lets every request pass until there is a daemon. One that started sooner would find
+    /// requests in the log that it was not asked about, and warn of a site that lacks the snippet.
     fn all(&mut self, plan: &Plan, web_server: &WebServer, survey: &Survey) -> Result<()> {
         ensure!(survey.is_current()?, "{CONFIG} has just changed; run init again");
         self.configure(plan, survey.config.as_deref())?;
+        if let (true, WebServer::ByInit { server, wiring, .. }) = (plan.wires, web_server) {
+            self.wire(server, wiring)?;
+        }
         self.start(plan)?;
-        if let WebServer::ByInit { server, wiring, page } = web_server {
-            if plan.wires {
-                self.wire(server, wiring)?;
-            }
+        if let WebServer::ByInit { server, page, .. } = web_server {
             self.prove(server, page)?;
         }
         if plan.enables {

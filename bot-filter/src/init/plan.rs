@@ -111,6 +111,8 @@ pub struct Facts {
     pub untrusted_users: Vec<String>,
     pub logs: Vec<PathBuf>,
     pub unreadable_logs: Vec<PathBuf>,
+    /// Whether the logs hold any.
+    pub has_requests: bool,
     pub front: Front,
     /// The operator's own, or a free one.
     pub listen: Endpoint,
@@ -264,6 +266,7 @@ mod tests {
             untrusted_users: Vec::new(),
             logs: vec!["/l/[a].log".into()],
             unreadable_logs: Vec::new(),
+            has_requests: true,
             front: Front::default(),
             listen: "127.0.0.1:9811".parse().unwrap(),
             recipes: USUAL_RECIPES.into(),

@@ -107,6 +107,7 @@ impl<'a> Survey<'a> {
             web_server,
             untrusted_users: untrusted.map(user_name).collect(),
             recipes: plan::recipes_for(&sample.requests)?,
+            has_requests: !sample.requests.is_empty(),
             logs: sample.readable,
             unreadable_logs: sample.unreadable,
             front,

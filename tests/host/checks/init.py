@@ -47,13 +47,13 @@ def a_site_that_never_asks():
             server.shutdown()
 
 
-def signal_once_nginx_is_wired(command, number):
+def signal_during_the_proof(command, number):
     """Returns what the command printed. The signal goes to its group, as a terminal's does."""
     with subprocess.Popen(
         command.split(), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, start_new_session=True
     ) as run:
         for line in run.stdout:
-            if "reloaded nginx" in line:
+            if "Started bot-filter" in line:
                 os.killpg(run.pid, number)
                 break
         said = run.stdout.read()
@@ -204,7 +204,7 @@ def check_a_failed_proof_and_ctrl_c_put_everything_back():
         command = f"bot-filter init --yes --url {url}"
         shows(refusal(command), "reloaded nginx", "/check was not asked", "Everything is as it was")
         expect_host(before)
-        shows(signal_once_nginx_is_wired(command, signal.SIGINT), "interrupted", "Everything is as it was")
+        shows(signal_during_the_proof(command, signal.SIGINT), "interrupted", "Everything is as it was")
         expect_host(before)
 
 
@@ -213,7 +213,7 @@ def check_a_killed_run_is_recovered_and_removing_the_package_unwires_nginx():
     nginx_files = "find /etc/nginx -printf '%p %s %l\\n' | sort"
     before = sh(nginx_files)
     with a_site_that_never_asks() as url, the_site_keeps_answering():
-        signal_once_nginx_is_wired(f"bot-filter init --yes --url {url}", signal.SIGKILL)
+        signal_during_the_proof(f"bot-filter init --yes --url {url}", signal.SIGKILL)
         expect(NGINX_LINK.is_symlink(), True)
         shows(refusal("bot-filter init --enforce"), "cut short")
         shows(sh("bot-filter init --yes"), "cut short", "Proved")

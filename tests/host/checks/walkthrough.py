@@ -38,7 +38,7 @@ def check_three_commands_protect_nginx_with_php():
         before = host()
 
         said = on_a_terminal(blocks("2. Run init")[0], answer="y")
-        print(said)
+        assert "without asking" not in said + sh("bot-filter status"), said
         shows(said, "eth0", "/var/log/nginx/access.log", f"{STRANGER} (probes-secrets)", stock.NGINX_LUA, "Proved")
         expect(sh("systemctl is-active bot-filter; systemctl is-enabled bot-filter"), "active\nenabled")
         expect(network.get(GOOGLEBOT, GOOGLEBOT_AGENT, stock.VERDICT_PAGE), (200, "verified"))

@@ -62,6 +62,8 @@ pub fn found(state: &State, facts: &Facts, trusts_a_proxy: bool) -> String {
         format!("come through {}", joined(&front.to_trust))
     } else if trusts_a_proxy || front.has_an_unread_proxy {
         "come through a proxy".into()
+    } else if !facts.has_requests {
+        "no log shows whether they come through a CDN or load balancer".into()
     } else {
         "no sign of a CDN or load balancer".into()
     };
@@ -150,11 +152,7 @@ pub fn plan(plan: &Plan, facts: &Facts) -> String {
         let settings: Vec<String> = settings.map(|line| format!("     {line}")).collect();
         steps.push(format!("Add to {CONFIG}:\n{}", settings.join("\n")));
     }
-    if plan.starts || plan.restarts {
-        let verb = if plan.starts { "Start" } else { "Restart" };
-        steps.push(format!("{verb} bot-filter in a dry run, which stops nobody."));
-    }
-    if let WebServer::ByInit { server, wiring, page } = &facts.web_server {
+    if let WebServer::ByInit { server, wiring, .. } = &facts.web_server {
         if !wiring.packages.is_empty() {
             steps.push(format!("Install with apt: {}.", joined(&wiring.packages)));
         }
@@ -169,6 +167,12 @@ pub fn plan(plan: &Plan, facts: &Facts) -> String {
             ));
             steps.push(format!("Test {program}'s configuration, and reload it gracefully."));
         }
+    }
+    if plan.starts || plan.restarts {
+        let verb = if plan.starts { "Start" } else { "Restart" };
+        steps.push(format!("{verb} bot-filter in a dry run, which stops nobody."));
+    }
+    if let WebServer::ByInit { page, .. } = &facts.web_server {
         steps.push(format!("Prove the wiring with five requests to {}.", page.url));
     }
     if plan.enables {
@@ -235,14 +239,18 @@ fn by_hand(program: Program, because: Option<&str>, trusts_a_proxy: bool) -> Str
         }
         Program::Apache | Program::Nftables => ("--output DIR", "Include it, and reload Apache"),
     };
-    let direct = if trusts_a_proxy { "" } else { " --direct" };
+    let (direct, doubt) = if trusts_a_proxy {
+        ("", "")
+    } else {
+        (" --direct", "\n  Behind a CDN or load balancer, run `init --trusted-proxy` first, and leave out --direct.")
+    };
     let because =
         because.map(|cause| format!("\n  init cannot, since {cause}.")).unwrap_or_default();
     format!(
         "- Have {program} ask bot-filter, as {MANUAL}/proxies/{program}.md shows.{because}\n    \
          1. sudo bot-filter snippet {program}{direct} {options}\n    \
          2. {then}.\n    \
-         3. sudo bot-filter doctor --url https://YOUR-SITE/"
+         3. sudo bot-filter doctor --url https://YOUR-SITE/{doubt}"
     )
 }
 
