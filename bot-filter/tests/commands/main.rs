@@ -5,6 +5,7 @@ mod check;
 mod config;
 mod history;
 mod hosts;
+mod init;
 mod lists;
 mod logs;
 mod manual;

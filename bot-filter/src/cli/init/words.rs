@@ -242,7 +242,10 @@ fn by_hand(program: Program, because: Option<&str>, trusts_a_proxy: bool) -> Str
     let (direct, doubt) = if trusts_a_proxy {
         ("", "")
     } else {
-        (" --direct", "\n  Behind a CDN or load balancer, run `init --trusted-proxy` first, and leave out --direct.")
+        (
+            " --direct",
+            "\n  Behind a CDN or load balancer, run `init --trusted-proxy` first, and leave out --direct.",
+        )
     };
     let because =
         because.map(|cause| format!("\n  init cannot, since {cause}.")).unwrap_or_default();
