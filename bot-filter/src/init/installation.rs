@@ -20,6 +20,7 @@ use crate::{
 pub const UNIT: &str = "bot-filter.service";
 pub const FOLDER: &str = "/etc/bot-filter";
 pub const CONFIG: &str = "/etc/bot-filter/config.toml";
+pub const PINS_FOLDER: &str = "/sys/fs/bpf/bot-filter";
 
 /// While it exists, no other `init` runs.
 pub struct Installation {

@@ -10,7 +10,7 @@ use toml::Table;
 
 use super::{
     additions,
-    installation::{CONFIG, UNIT, read_config, write_config},
+    installation::{CONFIG, PINS_FOLDER, UNIT, read_config, write_config},
     interrupts::Interrupts,
     record::{Change, Record, sha256},
 };
@@ -158,6 +158,8 @@ fn take_down(changes: &[Change], extent: Extent, progress: Progress) -> Result<(
             // This fails for a unit that has not failed.
             drop(systemd::act("reset-failed", UNIT));
             kernel::detach_orphans(state_folder)?;
+            // The unit makes this folder even for a daemon that then fails. It stays if it holds pins.
+            drop(fs::remove_dir(PINS_FOLDER));
             progress("Stopped bot-filter, and detached its filter.");
         }
     }

@@ -197,6 +197,13 @@ def check_a_broken_web_server_stops_init_but_not_the_daemons_undo():
         sh("bot-filter init --undo")
 
 
+def check_a_daemon_that_does_not_start_puts_everything_back():
+    on_stock_nginx()
+    CONFIG.write_text('iface = ["absent0"]\n')
+    with the_host_ends_as_it_was(), the_site_keeps_answering():
+        shows(refusal("bot-filter init --yes"), 'there is no interface "absent0"', "Everything is as it was")
+
+
 def check_a_failed_proof_and_ctrl_c_put_everything_back():
     on_stock_nginx()
     before = host()
