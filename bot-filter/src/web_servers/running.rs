@@ -32,20 +32,28 @@ impl Running {
         processes.filter_map(first).collect()
     }
 
-    /// Root's, which is the only one that is believed about its own configuration.
+    /// Root's foremost one of that kind. Only root's is believed about its own configuration.
     pub fn of(program: Program) -> Option<Self> {
-        Self::all().into_iter().find(|server| server.program == program && server.is_roots())
+        let all = Self::all().into_iter();
+        all.filter(|server| server.program == program && server.is_roots()).min_by_key(Self::depth)
     }
 
     /// The one that visitors reach first, if it can be told. Behind it, another would be asked about
     /// the same requests again.
     pub fn in_front() -> Option<Self> {
-        Self::all().into_iter().min_by_key(|server| {
-            let addresses = server.addresses();
-            let outward = || addresses.iter().filter(|address| !address.ip().is_loopback());
-            let has = |port| outward().any(|address| address.port() == port);
-            (!has(443), !has(80), outward().next().is_none())
-        })
+        Self::all().into_iter().min_by_key(Self::depth)
+    }
+
+    /// It is least for the server that visitors most likely reach first.
+    fn depth(&self) -> (bool, bool, bool) {
+        let ports = self.outward_ports();
+        (!ports.contains(&443), !ports.contains(&80), ports.is_empty())
+    }
+
+    /// The ports on which other hosts can reach it.
+    pub fn outward_ports(&self) -> Vec<u16> {
+        let outward = self.addresses().into_iter().filter(|address| !address.ip().is_loopback());
+        outward.map(|address| address.port()).collect()
     }
 
     /// Any user can start a web server, and give it any options.

@@ -251,8 +251,12 @@ fn doctor_follows_requests_through_it_and_earns_no_strike(proxy: Proxy) {
     ] {
         assert!(report.contains(finding), "{finding} in {report}");
     }
-    let local = lab.cli("doctor --no-dns --url http://127.0.0.1/").success();
+    let local = lab.cli("doctor --no-dns --url http://127.0.0.1/").stdout;
     assert!(local.contains("never left this host"), "{local}");
+    // `doctor` reads the running nginx's own file, whose `satisfy any` only the Lua snippet suits.
+    let problems: Vec<&str> = local.lines().filter(|line| line.starts_with("problem")).collect();
+    assert!(problems.iter().all(|problem| problem.contains("under `satisfy any`")), "{local}");
+    assert_eq!(problems.len(), usize::from(proxy == Proxy::NginxWithoutLua), "{local}");
     assert_eq!(asked(&lab), before);
     assert_eq!(lab.json("status")["bans"]["in_force"], 0);
 }

@@ -34,7 +34,8 @@ enum Token {
 
 /// Runs nginx on the configuration that the running one was started with. `None` if it is absent.
 pub fn nginx(option: &str) -> Result<Option<Output>> {
-    let running = Running::of(Program::Nginx);
+    // One that only this host can reach is an application's own, and not the site's.
+    let running = Running::of(Program::Nginx).filter(|server| !server.outward_ports().is_empty());
     let command_line = running.map(|server| server.command_line()).unwrap_or_default();
     programs::output("nginx", &[paths_in(&command_line), vec![option]].concat())
 }
