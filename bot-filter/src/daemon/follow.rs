@@ -206,7 +206,9 @@ impl Following {
             },
         };
         let answer = self.gate.decide(view, &visit, judgement, now);
-        self.effects.recorder.note_line(record, &visit, &answer, now);
+        if !self.gate.probes.include_a_line(&record.agent) {
+            self.effects.recorder.note_line(record, &visit, &answer, now);
+        }
         true
     }
 

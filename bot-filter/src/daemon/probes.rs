@@ -26,7 +26,20 @@ struct Session {
 }
 
 #[derive(Default)]
-pub struct Probes(ArcSwapOption<Session>);
+pub struct Probes {
+    open: ArcSwapOption<Session>,
+    /// It outlasts `finish`, since a probe's line may reach the log after that.
+    latest: ArcSwapOption<Session>,
+}
+
+impl Session {
+    fn kind_of(&self, agent: &[u8]) -> Option<ProbeKind> {
+        if self.started.elapsed() >= VALID_FOR {
+            return None;
+        }
+        ProbeKind::ALL.into_iter().find(|kind| kind.user_agent(&self.secret).as_bytes() == agent)
+    }
+}
 
 impl Probes {
     /// Returns the secret.
@@ -37,7 +50,8 @@ impl Probes {
         let secret = u128::from_ne_bytes(bytes).to_string();
         let session =
             Session { secret: secret.clone(), started: Instant::now(), seen: Mutex::default() };
-        self.0.store(Some(Arc::new(session)));
+        self.open.store(Some(Arc::new(session)));
+        self.latest.store(self.open.load_full());
         Ok(secret)
     }
 
@@ -47,10 +61,9 @@ impl Probes {
         agent: &[u8],
         describe: impl FnOnce(ProbeKind) -> SeenProbe,
     ) -> Option<ProbeKind> {
-        let session = self.0.load();
-        let session = session.as_ref().filter(|session| session.started.elapsed() < VALID_FOR)?;
-        let is_sent = |kind: &ProbeKind| kind.user_agent(&session.secret).as_bytes() == agent;
-        let kind = ProbeKind::ALL.into_iter().find(is_sent)?;
+        let session = self.open.load();
+        let session = session.as_ref()?;
+        let kind = session.kind_of(agent)?;
         let mut seen = locked(&session.seen);
         if seen.len() < MAX_SEEN {
             seen.push(describe(kind));
@@ -58,8 +71,13 @@ impl Probes {
         Some(kind)
     }
 
+    /// Whether a log's line with this User-Agent is that of a probe.
+    pub fn include_a_line(&self, agent: &[u8]) -> bool {
+        self.latest.load().as_ref().is_some_and(|session| session.kind_of(agent).is_some())
+    }
+
     pub fn finish(&self) -> Vec<SeenProbe> {
-        let session = self.0.swap(None);
+        let session = self.open.swap(None);
         session.map(|session| locked(&session.seen).clone()).unwrap_or_default()
     }
 }

@@ -25,6 +25,11 @@ impl CauseKind {
         matches!(self, Self::Rule | Self::RuleBan)
     }
 
+    /// For a table's cell.
+    pub fn short_name(self, name: &str) -> String {
+        if self.is_a_rules() { name.into() } else { self.with_name(name).replacen("the ", "", 1) }
+    }
+
     /// As in "the rule probes". A rule and a key of the policy can have the same name.
     pub fn with_name(self, name: &str) -> String {
         match self {

@@ -1,6 +1,6 @@
 //! Joins the hours' samples, so that each client has one row.
 
-use std::{cmp::Reverse, net::IpAddr, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeSet, net::IpAddr, sync::Arc};
 
 use foldhash::HashMap;
 use ipnet::IpNet;
@@ -18,6 +18,8 @@ type Key = (IpAddr, bool);
 
 struct Hit {
     stopped: Stopped,
+    /// By their short names.
+    causes: BTreeSet<String>,
     example: Arc<StoppedRequest>,
 }
 
@@ -39,6 +41,10 @@ fn is_the_better_example(one: &StoppedRequest, other: &StoppedRequest) -> bool {
     }
 }
 
+fn short_name(stop: &Stop) -> String {
+    stop.cause.short_name(&stop.name)
+}
+
 impl Clients {
     pub fn add(&mut self, sample: Sample) {
         self.is_partial |= sample.is_partial;
@@ -49,11 +55,15 @@ impl Clients {
             }
             let (outcome, key) =
                 (request.decided.stop.outcome, (address, request.decided.stop.dry_run));
+            let cause = short_name(&request.decided.stop);
             let mut hit = match self.hits.remove(&key) {
-                None => Hit { stopped: Stopped::default(), example: request },
+                None => {
+                    Hit { stopped: Stopped::default(), causes: BTreeSet::new(), example: request }
+                }
                 Some(hit) if is_the_better_example(&hit.example, &request) => hit,
                 Some(hit) => Hit { example: request, ..hit },
             };
+            hit.causes.insert(cause);
             hit.stopped.add(outcome, client.requests);
             self.hits.insert(key, hit);
         }
@@ -90,7 +100,8 @@ impl Clients {
             useful_clients_hit: 0,
             is_a_sample: self.is_partial,
         };
-        for (key @ (address, dry_run), Hit { stopped, example }) in hits {
+        for (key @ (address, dry_run), Hit { stopped, mut causes, example }) in hits {
+            causes.remove(&short_name(&example.decided.stop));
             let looks_like = self.signs.get(&address).copied();
             let list_in = |list: &mut Vec<ClientRow>, most: usize| {
                 if list.len() < most {
@@ -98,6 +109,7 @@ impl Clients {
                         address,
                         stopped,
                         banned: banned.contains(&key),
+                        also_by: causes.iter().cloned().collect(),
                         cause: example.decided.stop.cause,
                         rule: example.decided.stop.name.clone(),
                         at: example.at,

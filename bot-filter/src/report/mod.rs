@@ -85,7 +85,9 @@ pub fn build(job: &Job) -> Result<Report> {
         clients,
     };
     if totals.is_empty {
-        report.warnings.push(format!("{} holds no history.", folder.path().display()));
+        let advice =
+            if nix::unistd::geteuid().is_root() { "" } else { " The service's own takes sudo." };
+        report.warnings.push(format!("{} holds no history.{advice}", folder.path().display()));
     }
     report.warnings.extend(unreadable(totals.errors.into_iter().chain(samples.errors).collect()));
     let restarted = folder.restarted_hours()?.into_iter().find(|hour| span.contains(hour));

@@ -140,6 +140,8 @@ pub struct ClientRow {
     #[serde(flatten)]
     pub stopped: Stopped,
     pub banned: bool,
+    /// What else has stopped it, in words.
+    pub also_by: Vec<String>,
     /// The rest is of one request: the one that earned its ban, or else its latest.
     pub cause: CauseKind,
     pub rule: String,

@@ -7,7 +7,7 @@ use super::{
     sentences::{in_words, minute},
 };
 use crate::{
-    history::{CauseKind, OTHER_HOSTS},
+    history::OTHER_HOSTS,
     policy::address::shown,
     presentation::{Cell, Extent, Section, words::VERDICTS},
     terminal::table::or_dash,
@@ -34,14 +34,10 @@ fn with_dry_run(what: String, dry_run: bool) -> Cell {
 }
 
 /// The name alone stands for a rule.
-fn cause_name(cause: CauseKind, name: &str) -> String {
-    if cause.is_a_rules() { name.into() } else { cause.with_name(name).replacen("the ", "", 1) }
-}
-
 fn crawlers(title: &str, rows: &[CrawlerRow]) -> Section {
     let cells = rows.iter().map(|row| {
         let what = with_dry_run(in_words(row.stopped), row.dry_run);
-        vec![Cell::text(&row.crawler), what, Cell::text(cause_name(row.cause, &row.rule))]
+        vec![Cell::text(&row.crawler), what, Cell::text(row.cause.short_name(&row.rule))]
     });
     compact(title, &["CRAWLER", "REQUESTS", "BY"], cells).of(Extent::exactly(rows.len()), "case")
 }
@@ -50,10 +46,12 @@ fn clients(title: &str, rows: &[ClientRow], total: u64) -> Section {
     let cells = rows.iter().map(|row| {
         let what = [in_words(row.stopped), if row.banned { "banned" } else { "" }.into()];
         let what: Vec<String> = what.into_iter().filter(|part| !part.is_empty()).collect();
+        let mut causes = vec![row.cause.short_name(&row.rule)];
+        causes.extend_from_slice(&row.also_by);
         vec![
             Cell::text(row.address.to_string()),
             with_dry_run(what.join(", "), row.dry_run),
-            Cell::text(cause_name(row.cause, &row.rule)),
+            Cell::text(causes.join(", ")),
             Cell::text(&row.example),
             Cell::text(or_dash(row.looks_like)),
             Cell::text(or_dash(row.network.as_ref())),
@@ -105,7 +103,7 @@ pub fn causes(report: &Report) -> Section {
     rows.sort_by_key(|row| Reverse(work(row)));
     let cells = rows.into_iter().map(|RuleRow { cause, counts, solved, dry_run }| {
         let stopped = counts.stopped;
-        let mut cells = vec![with_dry_run(cause_name(*cause, &counts.rule), *dry_run)];
+        let mut cells = vec![with_dry_run(cause.short_name(&counts.rule), *dry_run)];
         let requests = [stopped.total(), stopped.refuse, stopped.limit, stopped.drop];
         let challenges = [stopped.challenge, *solved, stopped.wait];
         let rest = [counts.bans, counts.people];

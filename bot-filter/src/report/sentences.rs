@@ -174,8 +174,14 @@ pub fn stopped(report: &Report) -> Vec<String> {
                 share(dry.bytes, totals.bytes)
             )
         });
+        // A rule's own dry run, or one that is over, is only a part of what the report covers.
+        let start = if report.is_dry_run {
+            "Without the dry run, it would"
+        } else {
+            "What was in a dry run would also"
+        };
         sentences.push(format!(
-            "Without the dry run, it would have stopped {}.{}",
+            "{start} have stopped {}.{}",
             part(dry.stopped),
             bytes.unwrap_or_default()
         ));

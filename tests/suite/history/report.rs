@@ -62,6 +62,14 @@ fn a_request_counts_once_whether_nginx_asks_about_it_or_has_a_hint() {
         json!({"requests": 4, "bytes": 40, "stopped": 0, "would_stop": 0})
     );
     assert_eq!(report["crawlers_served"], json!({"googlebot": 4}));
+
+    // The visitor's line comes last, so its bytes show that the probes' lines have been read.
+    drop(lab.cli("doctor --url http://127.0.0.1/"));
+    lab.get("203.0.113.1", "/big", BROWSER, &[]);
+    let bytes = report["bytes"].as_u64().unwrap() + 10;
+    eventually("the visitor is counted", || lab.json("report")["bytes"] == bytes);
+    assert!(lab.read("access.log").lines().count() > 45, "no probe was logged");
+    assert_eq!(lab.json("report")["requests"], 45);
 }
 
 #[test]
@@ -263,6 +271,15 @@ fn the_worst_harm_comes_first_and_not_the_most_frequent() {
     let text = lab.cli("report").success();
     let mut rules = text.lines().skip_while(|line| !line.contains("STOPPED")).skip(1);
     assert!(rules.next().unwrap().contains("ai-training") && !text.contains("closed"), "{text}");
+
+    ask("203.0.113.1", "/closed");
+    let people = lab.json("report")["people"].take();
+    assert_eq!(
+        columns(&people, &["rule", "also_by"]),
+        json!([["trap", []], ["closed", ["pages"]]])
+    );
+    let prospect = "pass, but one like its last would be refused by the rule closed";
+    assert_eq!(lab.json("why 203.0.113.1")["requests"], prospect);
 }
 
 #[test]

@@ -127,7 +127,7 @@ pub async fn explain(
         summary: words::summary(address, state, records_since),
         blocked: matches!(state, State::Blocked | State::Limited),
         packets: packets.map(|packets| packets.text),
-        requests: listens.then(|| words::prospect(shown.decided.as_ref())),
+        requests: listens.then(|| words::prospect(asked.decided.as_ref(), shown.decided.as_ref())),
         judgement: JudgementReport {
             network: NetworkReport::new(view.networks().find(address)),
             ..JudgementReport::new(address, &judgement)

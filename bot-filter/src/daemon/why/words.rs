@@ -51,12 +51,16 @@ pub fn summary(address: IpAddr, state: State, records_since: Option<Timestamp>) 
     format!("{address} {state}.")
 }
 
-/// What a request would get now.
-pub fn prospect(decided: Option<&Decided>) -> String {
-    match decided {
+/// What requests would get now: a `plain` one, and one like the address's own on record.
+pub fn prospect(plain: Option<&Decided>, recalled: Option<&Decided>) -> String {
+    match recalled {
         None => "pass".into(),
         Some(decided) if decided.stop.dry_run => {
-            format!("pass; without the dry run they would be {}", decision(decided))
+            let which = if plain.is_some() { "they" } else { "one like its last" };
+            format!("pass; without the dry run {which} would be {}", decision(decided))
+        }
+        Some(decided) if plain.is_none() => {
+            format!("pass, but one like its last would be {}", decision(decided))
         }
         Some(decided) => decision(decided),
     }
