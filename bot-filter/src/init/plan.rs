@@ -65,7 +65,7 @@ impl State {
     }
 
     /// A key that `init` added and that is gone now was removed on purpose.
-    fn may_add(&self, key: &str) -> bool {
+    pub fn may_add(&self, key: &str) -> bool {
         !self.written.contains_key(key) && !self.added_keys.iter().any(|added| added == key)
     }
 
@@ -111,6 +111,8 @@ pub struct Facts {
     pub untrusted_users: Vec<String>,
     pub logs: Vec<PathBuf>,
     pub unreadable_logs: Vec<PathBuf>,
+    /// Those that `follow` leaves out, once that key is no longer `init`'s to add.
+    pub unfollowed_logs: Vec<PathBuf>,
     /// Whether the logs hold any.
     pub has_requests: bool,
     pub front: Front,
@@ -175,7 +177,11 @@ fn additions(state: &State, facts: &Facts, named_proxies: &[String]) -> Result<V
         (!values.is_empty()).then(|| Addition::new(key, values, comment))
     };
     let candidates = [
-        Some(Addition::new(DRY_RUN, true, "While this is true, nobody is stopped.")),
+        Some(Addition::new(
+            DRY_RUN,
+            true,
+            "With `true`, nobody is stopped. With `false`, the rules apply.",
+        )),
         list(
             "iface",
             values(interfaces),
@@ -266,6 +272,7 @@ mod tests {
             untrusted_users: Vec::new(),
             logs: vec!["/l/[a].log".into()],
             unreadable_logs: Vec::new(),
+            unfollowed_logs: Vec::new(),
             has_requests: true,
             front: Front::default(),
             listen: "127.0.0.1:9811".parse().unwrap(),

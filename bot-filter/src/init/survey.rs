@@ -100,6 +100,9 @@ impl<'a> Survey<'a> {
         } else {
             None
         };
+        let followed = followed(&settings);
+        let mut unfollowed_logs = sample.readable.clone();
+        unfollowed_logs.retain(|log| !state.may_add("follow") && !followed.contains(log));
         let uplinks = uplinks::find(&settings);
         let facts = Facts {
             unfiltered_because: uplinks.as_ref().err().map(|error| format!("{error:#}")),
@@ -110,6 +113,7 @@ impl<'a> Survey<'a> {
             has_requests: !sample.requests.is_empty(),
             logs: sample.readable,
             unreadable_logs: sample.unreadable,
+            unfollowed_logs,
             front,
             listen,
             swarm_rule,
@@ -156,9 +160,7 @@ impl<'a> Survey<'a> {
     fn read_logs(&self, configuration: Option<&Configuration>) -> Result<(Sample, Front)> {
         let settings = self.settings(&[])?;
         let mut logs = configuration.map(Configuration::logs).unwrap_or_default();
-        for pattern in &settings.follow {
-            logs.extend(glob::glob(&pattern.to_string_lossy()).into_iter().flatten().flatten());
-        }
+        logs.extend(followed(&settings));
         logs.sort();
         logs.dedup();
         let sample = Sample::of(&logs, &settings.logs);
@@ -207,6 +209,12 @@ fn configuration_of(&Running { program, .. }: &Running) -> Result<Option<Configu
              init again"
         )
     })
+}
+
+fn followed(settings: &Settings) -> Vec<PathBuf> {
+    let matches =
+        settings.follow.iter().filter_map(|pattern| glob::glob(&pattern.to_string_lossy()).ok());
+    matches.flatten().flatten().collect()
 }
 
 fn free_endpoint() -> Result<Endpoint> {

@@ -65,6 +65,7 @@ pub struct Crawler {
 pub struct Client {
     pub address: IpAddr,
     pub rule: String,
+    pub user_agent: String,
 }
 
 /// The rule that holds the logs' swarm, if they have one.

@@ -99,6 +99,11 @@ def check_an_edited_configuration_is_kept_and_a_second_run_changes_nothing():
         expect(ask("init --yes")["outcome"], "unchanged")
         expect(traces(), first)
 
+        written = CONFIG.read_bytes()
+        CONFIG.write_bytes(written.replace(b"access.log", b"other.log"))
+        shows(sh("bot-filter init"), "`follow` leaves out /var/log/nginx/access.log", "eth0, from your configuration")
+        CONFIG.write_bytes(written)
+
         edit = b"# Later.\r\nmax-bans = 7\r\n"
         CONFIG.write_bytes(edit + CONFIG.read_bytes())
         dry = CONFIG.read_bytes()

@@ -39,7 +39,7 @@ def check_three_commands_protect_nginx_with_php():
 
         said = on_a_terminal(blocks("2. Run init")[0], answer="y")
         assert "without asking" not in said + sh("bot-filter status"), said
-        shows(said, "eth0", "/var/log/nginx/access.log", f"{STRANGER} (probes-secrets)", stock.NGINX_LUA, "Proved")
+        shows(said, "eth0", "/var/log/nginx/access.log", f"{STRANGER} (probes-secrets) Mozilla/5.0", stock.NGINX_LUA, "Proved")
         expect(sh("systemctl is-active bot-filter; systemctl is-enabled bot-filter"), "active\nenabled")
         expect(network.get(GOOGLEBOT, GOOGLEBOT_AGENT, stock.VERDICT_PAGE), (200, "verified"))
         expect(both_probe(), 404)

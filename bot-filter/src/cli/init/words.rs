@@ -9,6 +9,7 @@ use crate::{
         trial::{Client, Replay, Scanned},
     },
     policy::address::shown,
+    presentation::words::shortened,
     terminal::{
         numbers::{bytes, count},
         table::table,
@@ -18,6 +19,7 @@ use crate::{
 
 const MANUAL: &str = "/usr/share/doc/bot-filter/docs";
 const MAX_FINDINGS: usize = 4;
+const MAX_AGENT_CHARACTERS: usize = 60;
 
 pub const CUT_SHORT: &str = "an earlier init was cut short. `sudo bot-filter init --yes` starts again, \
     and `sudo bot-filter init --undo` takes everything back";
@@ -45,7 +47,13 @@ fn section(title: &str, lines: &[String]) -> String {
 
 pub fn found(state: &State, facts: &Facts, trusts_a_proxy: bool) -> String {
     let interfaces = match (state.written.get("iface"), &facts.unfiltered_because) {
-        (Some(chosen), _) => format!("{chosen}, from your configuration"),
+        (Some(chosen), _) => {
+            let names = chosen.as_array().map_or(std::slice::from_ref(chosen), Vec::as_slice);
+            format!(
+                "{}, from your configuration",
+                joined(names.iter().filter_map(toml::Value::as_str))
+            )
+        }
         (None, Some(cause)) => format!("none, since {cause}; the web server will enforce the bans"),
         (None, None) => joined(facts.uplinks.iter().map(|uplink| &uplink.name)),
     };
@@ -98,7 +106,7 @@ pub fn replay(scanned: Option<&Scanned>, facts: &Facts) -> String {
         count(replay.bans_total)
     ));
     if !replay.clients.is_empty() {
-        lines.push(format!("- Most stopped: {}.", clients(&replay.clients)));
+        lines.push(format!("- Most stopped:{}", clients(&replay.clients)));
     }
     if !matches!(facts.web_server, WebServer::ByInit { .. }) {
         lines.push("- All but the bans need the web server to ask.".into());
@@ -115,7 +123,10 @@ pub fn replay(scanned: Option<&Scanned>, facts: &Facts) -> String {
 }
 
 fn clients(clients: &[Client]) -> String {
-    joined(clients.iter().map(|client| format!("{} ({})", client.address, client.rule)))
+    let line = |Client { address, rule, user_agent }: &Client| {
+        format!("\n    {address} ({rule}) {}", shortened(user_agent, MAX_AGENT_CHARACTERS))
+    };
+    clients.iter().map(line).collect()
 }
 
 fn harm(replay: &Replay) -> Vec<String> {
@@ -136,7 +147,7 @@ fn harm(replay: &Replay) -> Vec<String> {
         ("Clients that look useful", replay.useful_clients_hit, &replay.useful_clients),
     ] {
         if total > 0 {
-            lines.push(format!("- {kind} hit: {}, such as {}.", count(total), clients(examples)));
+            lines.push(format!("- {kind} hit: {}, such as:{}", count(total), clients(examples)));
         }
     }
     if lines.is_empty() {
@@ -207,6 +218,12 @@ pub fn left_to_do(facts: &Facts, trusts_a_proxy: bool) -> String {
         lines.push(format!(
             "- The format of {} is not known.\n  Set `format` and `follow`, as {MANUAL}/logs.md shows.",
             paths(&facts.unreadable_logs)
+        ));
+    }
+    if !facts.unfollowed_logs.is_empty() {
+        lines.push(format!(
+            "- `follow` leaves out {}.\n  To have the rules read that too, add it in {CONFIG}, and reload.",
+            paths(&facts.unfollowed_logs)
         ));
     }
     match &facts.web_server {
