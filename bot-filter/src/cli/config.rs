@@ -1,9 +1,14 @@
 //! `config check`, `config show` and `reload`.
 
+use std::io::{self, IsTerminal};
+
 use anyhow::{Context as _, Result};
 use serde::Serialize;
 
-use super::{context::Context, output::table};
+use super::{
+    context::Context,
+    output::{print, table},
+};
 use crate::{
     config::{
         options::Options,
@@ -35,8 +40,17 @@ pub fn run(context: &Context, action: Action) -> Result<()> {
 
 pub fn reload(context: &Context) -> Result<()> {
     context.ask::<()>(&Call::Reload)?;
-    for warning in context.ask::<Status>(&Call::Status)?.warnings {
+    let status = context.ask::<Status>(&Call::Status)?;
+    for warning in status.warnings {
         tracing::warn!("{warning}");
+    }
+    // A script, which has the exit code, gets no output.
+    if io::stdout().is_terminal() && !context.output.json {
+        print(if status.dry_run {
+            "Reloaded, in a dry run: nobody is stopped."
+        } else {
+            "Reloaded."
+        })?;
     }
     Ok(())
 }

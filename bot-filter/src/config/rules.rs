@@ -206,7 +206,8 @@ impl Settings {
         }
         advice.extend(self.rules_that_name_a_crawler());
         let logged = self.rules().iter().filter(|rule| self.counts_from_the_log(rule));
-        let logged: Vec<&Rule> = logged.collect();
+        // The recipes' bans are short already.
+        let logged: Vec<&Rule> = logged.filter(|rule| rule.recipe.is_none()).collect();
         if !logged.is_empty() {
             let is_long = |rule: &&Rule| matches!(rule.action, RuleAction::Ban { period, .. } if period.as_secs() > MAX_SHORT_BAN_SECONDS);
             let long = logged

@@ -185,6 +185,8 @@ fn config_check_warns_of_rules_that_do_nothing_or_harm() {
         let report = sandbox.cli(&format!("config check {options}")).success();
         assert!(report.contains(warning), "{report}");
     }
+    sandbox.configure("recipe = ['probes', 'rate-cap']\nfollow = ['a.log']");
+    assert!(!sandbox.cli("config check").success().contains("hostile page"));
 }
 
 #[test]
