@@ -46,6 +46,7 @@ fn installing_attaches_nothing_and_removing_leaves_nothing_attached() {
         })
         .collect::<String>();
     lab.write("config.toml", uncommented);
+    lab.write("webhook.url", lab::webhook::URL);
     let systemd = UnixDatagram::bind(lab.path("notify")).unwrap();
     let start = || {
         let mut command = lab.program("setpriv");
