@@ -27,6 +27,7 @@ use crate::system::files::{self, Draft};
 const FORMAT: u32 = 1;
 const EXTENSION: &str = ".json.gz";
 const HOURS_OF_TOTALS: usize = 90 * 24;
+const HOURS_OF_SAMPLES: i64 = 7 * 24;
 /// Many times what an hour can hold.
 const MAX_UNPACKED_BYTES: u64 = 32 << 20;
 /// The history leaves this much of the disk to the bans, or a tenth of a smaller disk.
@@ -76,7 +77,10 @@ enum Unreadable {
 pub struct Folder(PathBuf);
 
 impl Folder {
-    pub const HOURS_OF_SAMPLES: i64 = 7 * 24;
+    /// The first hour whose sample is still kept.
+    pub fn oldest_sample(now: Hour) -> Hour {
+        now.plus(-HOURS_OF_SAMPLES)
+    }
 
     pub fn new(state_dir: &Path) -> Self {
         Self(state_dir.join("history"))
@@ -169,7 +173,7 @@ impl Folder {
         let hours = self.hours::<Totals>()?;
         let oldest_kept = hours.iter().rev().nth(HOURS_OF_TOTALS).copied();
         self.remove_before::<Totals>(oldest_kept.unwrap_or(Hour(i64::MIN)))?;
-        self.remove_before::<Sample>(now.plus(-Self::HOURS_OF_SAMPLES))
+        self.remove_before::<Sample>(Self::oldest_sample(now))
     }
 
     fn remove_before<T: HourFile>(&self, oldest_kept: Hour) -> Result<()> {

@@ -25,7 +25,7 @@ impl CauseKind {
         matches!(self, Self::Rule | Self::RuleBan)
     }
 
-    /// For a table's cell.
+    /// For a table's cell, where the name alone stands for a rule.
     pub fn short_name(self, name: &str) -> String {
         if self.is_a_rules() { name.into() } else { self.with_name(name).replacen("the ", "", 1) }
     }

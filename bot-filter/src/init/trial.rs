@@ -5,7 +5,7 @@ use std::{net::IpAddr, path::PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::{config::Settings, scan};
+use crate::{config::Settings, outcomes::Stopped, scan};
 
 /// The fields are keys of `scan --json`.
 #[derive(Serialize, Deserialize)]
@@ -41,19 +41,10 @@ pub struct Replay {
 #[derive(Serialize, Deserialize)]
 pub struct Stops {
     pub rule: String,
-    pub refuse: u64,
-    pub limit: u64,
-    pub drop: u64,
-    pub challenge: u64,
-    pub wait: u64,
+    #[serde(flatten)]
+    pub stopped: Stopped,
     pub bans: u64,
     pub people: u64,
-}
-
-impl Stops {
-    pub fn total(&self) -> u64 {
-        self.refuse + self.limit + self.drop + self.challenge + self.wait
-    }
 }
 
 #[derive(Serialize, Deserialize)]

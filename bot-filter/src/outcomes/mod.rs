@@ -4,7 +4,7 @@ mod signs;
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 pub use signs::Sign;
 
 use crate::policy::{
@@ -35,9 +35,14 @@ impl Outcome {
             Decision::Wait { .. } => Self::Wait,
         }
     }
+
+    /// Whether the client got a challenge's page, to solve or to wait on.
+    pub fn is_a_challenge(self) -> bool {
+        matches!(self, Self::Challenge | Self::Wait)
+    }
 }
 
-#[derive(Clone, Copy, Default, Serialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Stopped {
     pub refuse: u64,
     pub limit: u64,

@@ -72,7 +72,7 @@ pub fn build(job: &Job) -> Result<Report> {
 
     let clients = clients.finish(job.top, job.networks, |stop| sums.add_a_person(stop));
     let since = span.start().start().max(sums.first_start().unwrap_or_default()).min(job.until);
-    let oldest_sample = Hour::of(Timestamp::now()).plus(-Folder::HOURS_OF_SAMPLES);
+    let oldest_sample = Folder::oldest_sample(Hour::of(Timestamp::now()));
     let mut report = Report {
         since,
         until: job.until,

@@ -33,7 +33,6 @@ fn with_dry_run(what: String, dry_run: bool) -> Cell {
     Cell::text(if dry_run { what + " (dry run)" } else { what })
 }
 
-/// The name alone stands for a rule.
 fn crawlers(title: &str, rows: &[CrawlerRow]) -> Section {
     let cells = rows.iter().map(|row| {
         let what = with_dry_run(in_words(row.stopped), row.dry_run);

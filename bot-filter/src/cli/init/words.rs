@@ -113,8 +113,10 @@ pub fn replay(scanned: Option<&Scanned>, facts: &Facts) -> String {
     }
     let causes = replay.rules.iter().chain(&replay.other_causes);
     let rows: Vec<[String; 4]> = causes
-        .filter(|row| row.total() + row.bans > 0)
-        .map(|row| [row.rule.clone(), count(row.total()), count(row.bans), count(row.people)])
+        .filter(|row| row.stopped.total() + row.bans > 0)
+        .map(|row| {
+            [row.rule.clone(), count(row.stopped.total()), count(row.bans), count(row.people)]
+        })
         .collect();
     if !rows.is_empty() {
         lines.push(format!("\n{}", table(["RULE", "STOPPED>", "BANS>", "PEOPLE>"], rows)));

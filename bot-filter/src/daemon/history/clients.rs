@@ -70,9 +70,7 @@ impl Clients {
     /// `requests` is 1 if this request was stopped or would have been, and 0 if it only earned a ban.
     pub fn note_stop(&self, visit: &Visit, answer: &Answer, requests: u64, now: Now) {
         let Some(client) = visit.client else { return };
-        let is_a_challenge =
-            matches!(Outcome::of(&answer.decision), Outcome::Challenge | Outcome::Wait);
-        if is_a_challenge
+        if Outcome::of(&answer.decision).is_a_challenge()
             && locked(&self.challenges).take(CHALLENGE_RECORD_RATE, now.uptime).is_err()
         {
             locked(&self.unsaved).is_partial = true;

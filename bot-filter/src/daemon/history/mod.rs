@@ -218,7 +218,7 @@ impl History {
             Ok((oldest, latest.flatten()))
         });
         let (oldest, on_the_disk) = stored.unwrap_or_default();
-        let oldest_sample = Hour::of(clock::now().wall).plus(-Folder::HOURS_OF_SAMPLES);
+        let oldest_sample = Folder::oldest_sample(Hour::of(clock::now().wall));
         let since = oldest.map_or(self.started, |oldest| oldest.max(oldest_sample).start());
         Records { latest: in_memory.or(on_the_disk), since }
     }

@@ -34,21 +34,21 @@ pub struct Obstacles<'a> {
 impl Obstacles<'_> {
     pub fn state(&self) -> State {
         let is_real = |stop: &&Stop| !stop.dry_run && !self.is_dry_run;
-        let is_a_challenge =
-            |stop: &Stop| matches!(stop.outcome, Outcome::Challenge | Outcome::Wait);
         if self.is_dropped {
             return if self.is_dry_run { State::DryRun } else { State::Blocked };
         }
         // What really happens comes before what a rule's dry run would add.
         match (self.now.filter(is_real), self.earlier.filter(is_real)) {
-            (Some(stop), _) | (None, Some(stop)) if is_a_challenge(stop) => State::Challenged,
+            (Some(stop), _) | (None, Some(stop)) if stop.outcome.is_a_challenge() => {
+                State::Challenged
+            }
             (Some(Stop { outcome: Outcome::Limit, .. }), _) => State::Limited,
             (Some(_), _) => State::Blocked,
             (None, Some(Stop { cause: CauseKind::Rule, .. })) => State::RuleStoppedARequest,
             (None, Some(_)) => State::ClaimWasRefused,
             (None, None) if self.would_be_banned => State::DryRun,
             (None, None) => match (self.now, self.earlier) {
-                (Some(stop), _) | (None, Some(stop)) if is_a_challenge(stop) => {
+                (Some(stop), _) | (None, Some(stop)) if stop.outcome.is_a_challenge() => {
                     State::WouldBeChallenged
                 }
                 (Some(_), _) => State::DryRun,
