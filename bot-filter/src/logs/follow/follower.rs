@@ -232,7 +232,7 @@ impl Follower {
         for file in &mut self.files {
             bytes += file.log.read(choice, &mut self.shared, now, &mut take);
             self.shared.has_a_loose_end |=
-                file.is_rotated && file.is_in_handover(now) && file.log.tail.is_inside_a_line();
+                file.is_rotated && file.is_in_handover(now) && file.log.tail.may_be_cut();
         }
         bytes
     }

@@ -164,7 +164,7 @@ impl Log {
             self.trial = Some(Trial::new(self.pass, now.wall.as_second()));
             self.suspect();
             self.pieces.lose_track();
-            self.may_start_inside_a_line = restart.was_inside_a_line;
+            self.may_start_inside_a_line = restart.may_be_inside_a_line;
         } else if was_at_the_start && bytes > 0 {
             self.may_start_inside_a_line |= shared.has_a_loose_end;
             if shared.has_seen_pieces || shared.has_a_loose_end {

@@ -26,6 +26,8 @@ pub struct Tail {
     partial: Vec<u8>,
     /// Each length of `partial` at which the file was seen to end.
     pauses: Vec<usize>,
+    /// The last look ended inside a line, and not because it came in the middle of a write.
+    may_be_cut: bool,
     is_behind: bool,
 }
 
@@ -39,7 +41,7 @@ pub struct Growth {
 }
 
 pub struct Restart {
-    pub was_inside_a_line: bool,
+    pub may_be_inside_a_line: bool,
 }
 
 pub fn whole_lines(bytes: &[u8]) -> &[u8] {
@@ -60,6 +62,7 @@ impl Tail {
             modified: (0, 0),
             partial: Vec::new(),
             pauses: Vec::new(),
+            may_be_cut: false,
             is_behind: false,
         }
     }
@@ -76,7 +79,11 @@ impl Tail {
         self.is_behind
     }
 
-    pub fn is_inside_a_line(&self) -> bool {
+    pub fn may_be_cut(&self) -> bool {
+        self.may_be_cut
+    }
+
+    fn is_inside_a_line(&self) -> bool {
         !self.partial.is_empty()
     }
 
@@ -104,7 +111,7 @@ impl Tail {
             return Ok(growth);
         }
         if !self.read_up_to(about.len(), block)? {
-            growth.restart = Some(Restart { was_inside_a_line: self.is_inside_a_line() });
+            growth.restart = Some(Restart { may_be_inside_a_line: self.may_be_cut });
             (self.offset, self.anchor, self.partial, self.pauses) = Default::default();
             self.read_up_to(about.len(), block)?;
         }
@@ -151,6 +158,14 @@ impl Tail {
         }
     }
 
+    /// Whether the file has more than was read, once the write that is in progress has ended.
+    ///
+    /// A file grows page by page during a write, so a look can see half of a line that is being
+    /// written whole. A search for data waits for the writer's lock, which `stat` does not.
+    fn goes_on(&self) -> bool {
+        lseek(&self.file, self.offset.cast_signed(), Whence::SeekData).is_ok()
+    }
+
     /// Puts the unfinished line before `block`, and takes the next one off its end. Returns the
     /// continuations of the line that is now finished.
     fn keep_whole_lines(&mut self, block: &mut Vec<u8>) -> Vec<Vec<u8>> {
@@ -165,7 +180,8 @@ impl Tail {
         if let Some(end) = memchr(b'\n', block) {
             continuations.extend(self.pauses.drain(..).map(|pause| block[pause..end].to_vec()));
         }
-        if self.is_inside_a_line() && !self.is_behind && self.pauses.len() < MAX_PAUSES {
+        self.may_be_cut = self.is_inside_a_line() && (self.is_behind || !self.goes_on());
+        if self.may_be_cut && !self.is_behind && self.pauses.len() < MAX_PAUSES {
             self.pauses.push(self.partial.len());
             self.pauses.dedup();
         }

@@ -1,11 +1,11 @@
 //! One thing at a time that can happen to a followed log.
 
-use std::{fs, io::Write};
+use std::{fs, io::Write, thread, time::Duration};
 
 use nix::sys::stat::Mode;
 
 use super::site::Site;
-use crate::logs::follow::files;
+use crate::logs::follow::{files, tail::Tail};
 
 #[test]
 fn renames_lose_no_line() {
@@ -218,6 +218,36 @@ fn a_cut_address_that_the_next_line_completes_is_skipped_and_so_is_its_copy() {
     assert_eq!((site.new_pages(), site.skipped()), ("/3".into(), 1));
     site.write("log.copy", &site.read("log"));
     assert_eq!(site.new_pages(), "");
+}
+
+#[test]
+fn a_look_in_the_middle_of_a_write_finds_no_cut() {
+    const LINES: usize = 2000;
+    // Each line is longer than a page, so the file grows in steps while it is written.
+    let line = "x".repeat(5000) + "\n";
+    let site = Site::new();
+    let mut log = site.open("log");
+    let mut tail = Tail::new(fs::File::open(site.path("log")).unwrap());
+    let (mut block, mut bytes_read) = (Vec::new(), 0);
+    thread::scope(|scope| {
+        let writer = scope.spawn(|| {
+            for _ in 0..LINES {
+                log.write_all(line.as_bytes()).unwrap();
+                // A reader that has fallen behind never looks at the file's end.
+                thread::sleep(Duration::from_micros(50));
+            }
+        });
+        loop {
+            let is_last_look = writer.is_finished();
+            let growth = tail.read_new_lines(&mut block).unwrap();
+            bytes_read += block.len();
+            assert!(growth.continuations.is_empty(), "a line is in doubt at {bytes_read}");
+            if is_last_look && !tail.is_behind() {
+                break;
+            }
+        }
+    });
+    assert_eq!(bytes_read, LINES * line.len());
 }
 
 #[test]
