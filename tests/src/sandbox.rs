@@ -2,10 +2,12 @@
 
 use std::{
     fs,
-    io::Write,
+    io::{self, Write},
     os::unix::fs::PermissionsExt,
+    panic,
     path::PathBuf,
     process::{Command, Stdio},
+    sync::Once,
 };
 
 use serde_json::Value;
@@ -60,9 +62,24 @@ impl Outcome {
     }
 }
 
+/// The test harness holds a failure's message back until every test has ended, so a log that is
+/// shortened or cut off loses it. Writing to the stream itself gets past the harness.
+fn show_failures_at_once() {
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let usual_hook = panic::take_hook();
+        panic::set_hook(Box::new(move |failure| {
+            let summary = failure.to_string().replace('\n', " ");
+            let _ = writeln!(io::stderr(), "{summary:.900}");
+            usual_hook(failure);
+        }));
+    });
+}
+
 impl Default for Sandbox {
     /// Its configuration file points `google-common` at the fixture, `google.txt`.
     fn default() -> Self {
+        show_failures_at_once();
         let sandbox = Self(tempfile::Builder::new().prefix("bot-filter-").tempdir().unwrap());
         // Web servers read it after they give up root.
         fs::set_permissions(sandbox.0.path(), PermissionsExt::from_mode(0o755)).unwrap();
