@@ -7,7 +7,7 @@ use std::{hash::BuildHasher, net::IpAddr, time::Duration};
 
 use foldhash::{HashMap, fast::RandomState};
 
-use crate::request::path::Path;
+use crate::request::path::{Path, before_query};
 
 /// A request waits for its line for at least this long, and at most twice as long.
 const GENERATION: Duration = Duration::from_mins(10);
@@ -32,7 +32,7 @@ impl AskedRequests {
     /// writes another path, as after a rewrite. With the path, a line finds its partner even if a
     /// line of another site has taken the first key.
     fn keys(&self, client: IpAddr, target: &str) -> [u64; 2] {
-        let path = Path::resolved(target.split('?').next().unwrap_or_default());
+        let path = Path::resolved(before_query(target));
         [self.hasher.hash_one(client), self.hasher.hash_one((client, path.as_bytes()))]
     }
 

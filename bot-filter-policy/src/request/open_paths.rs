@@ -2,9 +2,11 @@
 
 use percent_encoding::percent_decode_str;
 
+use super::path::before_query;
+
 /// robots.txt and ACME challenges, which everyone may fetch.
 pub fn always_passes(target: &str) -> bool {
-    let path = &target[..memchr::memchr(b'?', target.as_bytes()).unwrap_or(target.len())];
+    let path = before_query(target);
     // Nearly every path is ruled out here: it has no escape, no `.txt`, and no segment that starts
     // with a dot, as `.well-known` does.
     let is_a_sign = |at: usize| {

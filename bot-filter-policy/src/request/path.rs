@@ -51,6 +51,11 @@ fn normalise(text: &[u8]) -> Vec<u8> {
     normal
 }
 
+/// A target up to its `?`, spelt as it was given.
+pub fn before_query(target: &str) -> &str {
+    &target[..memchr::memchr(b'?', target.as_bytes()).unwrap_or(target.len())]
+}
+
 /// A URL's path and query.
 #[derive(Default)]
 pub struct Path<'a>(Cow<'a, [u8]>);
@@ -99,7 +104,7 @@ impl<'a> Path<'a> {
     /// if the path has no such escape.
     pub fn fully_resolved(target: &str) -> Option<Self> {
         memchr::memchr(b'%', target.as_bytes())?;
-        let (path, query) = target.split_at(target.find('?').unwrap_or(target.len()));
+        let (path, query) = target.split_at(before_query(target).len());
         if !path.contains('%') {
             return None;
         }

@@ -16,7 +16,11 @@ use super::rule::{Distinct, Per, Rule, RuleAction, any_or_none};
 use crate::{
     counters::MAX_EXACT_COUNT,
     list::Location,
-    request::{hosts::HostPattern, path::Pattern, resource::Resource},
+    request::{
+        hosts::HostPattern,
+        path::{Pattern, before_query},
+        resource::Resource,
+    },
     time::Rate,
 };
 
@@ -264,7 +268,7 @@ impl FromStr for PathText {
             "{text:?} is not a path pattern; start it with / or *, like \"/*/commit/\", and keep it \
              within {MAX_VALUE_BYTES} bytes"
         );
-        let path = text.split('?').next().unwrap_or_default();
+        let path = before_query(text);
         ensure!(
             !["//", "/./", "/../", "/.*/"].iter().any(|part| path.contains(part)),
             "{text:?} would not match what it seems to: `*` is the only wildcard, and a request's \

@@ -16,7 +16,7 @@ use crate::{
             crawler::Category,
             verdict::{Judgement, Verdict},
         },
-        request::Seen,
+        request::{Seen, path::before_query},
         time::{Bucket, Now, Rate},
     },
     system::sync::locked,
@@ -122,7 +122,7 @@ impl Journal {
             crawler,
             rule = cause.name(),
             host = excerpt(&request.host, 100),
-            path = excerpt(request.target.split('?').next().unwrap_or_default(), 200),
+            path = excerpt(before_query(&request.target), 200),
             user_agent = excerpt(&String::from_utf8_lossy(&request.agent), 300),
             unlogged,
             "request"

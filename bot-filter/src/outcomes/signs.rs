@@ -9,7 +9,7 @@ use crate::{
     formats::logs::{Part, Record},
     policy::{
         keyword::keyword,
-        request::{Request, resource::FileType},
+        request::{Request, path::before_query, resource::FileType},
     },
 };
 
@@ -73,7 +73,7 @@ impl Sign {
 
     /// `/check` does not know whether the site will serve a request, so it must come from a page.
     pub fn at_check(request: &Request) -> Option<Self> {
-        let path = request.target.split('?').next().unwrap_or_default().as_bytes();
+        let path = before_query(&request.target).as_bytes();
         (!request.referer.is_empty() && is_a_browser_loading_a_page(path, &request.agent, true))
             .then_some(Self::Person)
     }

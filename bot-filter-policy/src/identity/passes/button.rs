@@ -11,7 +11,7 @@ use super::{
     pass::{Pass, PassKind},
     token::{self, Unverified},
 };
-use crate::request::{Request, forwarded};
+use crate::request::{Request, forwarded, path::before_query};
 
 pub const PATH: &str = "/.bot-filter/pass";
 /// The page holds the path, and has to fit every web server's buffer.
@@ -32,7 +32,7 @@ pub fn return_path(target: &str) -> String {
         let as_html = path.len() + path.matches('&').count() * "amp;".len();
         (as_html <= MAX_RETURN_BYTES).then_some(path)
     };
-    let without_query = || on_this_site(target.split('?').next()?);
+    let without_query = || on_this_site(before_query(target));
     on_this_site(target).or_else(without_query).unwrap_or_else(|| "/".into())
 }
 

@@ -16,7 +16,10 @@ use crate::{
     outcomes::may_be_a_real_crawler,
     policy::{
         identity::verdict::{Judgement, Verdict},
-        request::{Request, hosts, path::Path},
+        request::{
+            Request, hosts,
+            path::{Path, before_query},
+        },
     },
 };
 
@@ -133,7 +136,7 @@ impl Tally {
     }
 
     fn note_key(&self, request: &Request, client: Option<IpAddr>) -> Hash {
-        let path = Path::resolved(request.target.split('?').next().unwrap_or_default());
+        let path = Path::resolved(before_query(&request.target));
         self.hasher.hash_one((client, path.as_bytes()))
     }
 
