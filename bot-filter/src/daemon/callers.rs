@@ -9,14 +9,12 @@ use std::{
     time::Duration,
 };
 
-use nix::unistd::User;
-
 use crate::{
     policy::{
         request::callers::{Caller, TrustedCallers},
         time::Now,
     },
-    system::sync::locked,
+    system::{sync::locked, users},
 };
 
 const WARN_FOR: Duration = Duration::from_hours(1);
@@ -105,7 +103,7 @@ pub fn why_untrusted(caller: Caller) -> String {
                 Unix socket"
             .into();
     };
-    let user = User::from_uid(id.into()).ok().flatten().map_or(id.to_string(), |user| user.name);
+    let user = users::name_of(id);
     format!(
         "the user {user} asked, who is not trusted. If that is your web server, set \
          `check-user = [\"{user}\"]` or --check-user, and reload"

@@ -157,7 +157,7 @@ impl Run<'_> {
                 .and_then(|()| fs::set_permissions(folder, Permissions::from_mode(0o755)))
                 .with_context(|| format!("cannot create {}", folder.display()))?;
         }
-        ensure!(fs::symlink_metadata(path).is_err(), "{} is in the way", path.display());
+        files::ensure_absent(path)?;
         let sha256 = sha256(text.as_bytes());
         self.begin([Change::File { server: server.clone(), path: path.clone(), sha256 }])?;
         files::replace(path, |file| {
@@ -167,7 +167,7 @@ impl Run<'_> {
     }
 
     fn link(&mut self, Link { path, target }: &Link, change: Change) -> Result<()> {
-        ensure!(fs::symlink_metadata(path).is_err(), "{} is in the way", path.display());
+        files::ensure_absent(path)?;
         self.begin([change])?;
         symlink(target, path).with_context(|| format!("cannot create {}", path.display()))
     }

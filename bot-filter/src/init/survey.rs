@@ -6,7 +6,6 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use nix::unistd::User;
 use tempfile::TempDir;
 use url::Url;
 
@@ -26,7 +25,7 @@ use crate::{
     http::Endpoint,
     kernel,
     policy::{list::Role, request::callers::Caller},
-    system::systemd,
+    system::{systemd, users},
     web_servers::{
         configuration::Configuration,
         page::Page,
@@ -90,9 +89,9 @@ impl<'a> Survey<'a> {
             (Some(running), None) => WebServer::ByHand { program: running.program, because: None },
             (None, _) => WebServer::None,
         };
-        let users = running.iter().filter(|server| server.is_roots()).flat_map(Running::users);
-        let untrusted = users.filter(|id| !settings.callers.include(Caller::User(*id)));
-        let (sample, front) = self.read_logs(configuration.as_ref())?;
+        let ids = running.iter().filter(|server| server.is_roots()).flat_map(Running::users);
+        let untrusted = ids.filter(|id| !settings.callers.include(Caller::User(*id)));
+        let (sample, front) = self.read_logs(&settings, configuration.as_ref())?;
         let swarm_rule = if state.may_add_a_swarm_rule() && !sample.files.is_empty() {
             // Behind a CDN, a swarm's addresses show only once the CDN is trusted.
             let proxies = plan::trusted_proxies(state, &front, &self.answers.trusted_proxies);
@@ -108,7 +107,7 @@ impl<'a> Survey<'a> {
             unfiltered_because: uplinks.as_ref().err().map(|error| format!("{error:#}")),
             uplinks: uplinks.unwrap_or_default(),
             web_server,
-            untrusted_users: untrusted.map(user_name).collect(),
+            untrusted_users: untrusted.map(users::name_of).collect(),
             recipes: plan::recipes_for(&sample.requests)?,
             has_requests: !sample.requests.is_empty(),
             logs: sample.readable,
@@ -126,7 +125,7 @@ impl<'a> Survey<'a> {
         // A web server whose files are broken still runs, and the followed logs are known without it.
         let configuration =
             Running::in_front().and_then(|running| configuration_of(&running).ok()?);
-        Ok(self.read_logs(configuration.as_ref())?.1)
+        Ok(self.read_logs(&self.settings(&[])?, configuration.as_ref())?.1)
     }
 
     /// What the settings, with these additions, would have done to the logs.
@@ -157,10 +156,13 @@ impl<'a> Survey<'a> {
         Ok(settings)
     }
 
-    fn read_logs(&self, configuration: Option<&Configuration>) -> Result<(Sample, Front)> {
-        let settings = self.settings(&[])?;
+    fn read_logs(
+        &self,
+        settings: &Settings,
+        configuration: Option<&Configuration>,
+    ) -> Result<(Sample, Front)> {
         let mut logs = configuration.map(Configuration::logs).unwrap_or_default();
-        logs.extend(followed(&settings));
+        logs.extend(followed(settings));
         logs.sort();
         logs.dedup();
         let sample = Sample::of(&logs, &settings.logs);
@@ -169,7 +171,7 @@ impl<'a> Survey<'a> {
             return Ok((sample, Front::default()));
         }
         let mut standalone =
-            Standalone::open(&settings, |spec| spec.is_proxy() || spec.role == Role::Allow)?;
+            Standalone::open(settings, |spec| spec.is_proxy() || spec.role == Role::Allow)?;
         standalone.fetch(|_| true)?;
         let lists = standalone.verifier.lists();
         let front = Front::find(&sample.requests, &real_ip, lists, &settings.catalog);
@@ -221,8 +223,4 @@ fn free_endpoint() -> Result<Endpoint> {
     let addresses = LISTEN_PORTS.map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
     let free = addresses.into_iter().find(|address| TcpListener::bind(address).is_ok());
     free.map(Endpoint::Tcp).context("the usual ports are taken; set `listen` in the configuration")
-}
-
-fn user_name(id: u32) -> String {
-    User::from_uid(id.into()).ok().flatten().map_or(id.to_string(), |user| user.name)
 }

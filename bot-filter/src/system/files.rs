@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
 
 pub fn folder_of(path: &Path) -> &Path {
@@ -59,6 +59,12 @@ pub fn replace(path: &Path, write: impl FnOnce(&mut File) -> Result<()>) -> Resu
     let mut draft = Draft::new(path)?;
     write(draft.file()).with_context(|| cannot_write(path))?;
     draft.finish()
+}
+
+/// Fails if anything has this name, even a link that leads nowhere.
+pub fn ensure_absent(path: &Path) -> Result<()> {
+    ensure!(fs::symlink_metadata(path).is_err(), "{} is in the way", path.display());
+    Ok(())
 }
 
 pub fn remove(path: &Path) -> Result<()> {

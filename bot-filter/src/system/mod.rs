@@ -8,3 +8,4 @@ pub mod sockets;
 pub mod stalls;
 pub mod sync;
 pub mod systemd;
+pub mod users;

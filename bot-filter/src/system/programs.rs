@@ -36,13 +36,17 @@ pub fn output(program: &str, arguments: &[&str]) -> Result<Option<Output>> {
     Ok(Some(Output { status, stdout: contents(stdout)?, stderr: contents(stderr)? }))
 }
 
-/// Returns what the program printed. If it fails, the error holds its own words.
+/// Runs a program that must be there, and returns what it printed.
 pub fn run(program: &str, arguments: &[&str]) -> Result<String> {
     let output = output(program, arguments)?.with_context(|| format!("there is no {program}"))?;
+    printed(&output, &format!("`{program} {}` failed", arguments.join(" ")))
+}
+
+/// What a program printed. If it failed, the error is `failure` and then the program's own words.
+pub fn printed(output: &Output, failure: &str) -> Result<String> {
     ensure!(
         output.status.success(),
-        "`{program} {}` failed:\n{}",
-        arguments.join(" "),
+        "{failure}:\n{}",
         String::from_utf8_lossy(&output.stderr).trim()
     );
     Ok(String::from_utf8_lossy(&output.stdout).into())

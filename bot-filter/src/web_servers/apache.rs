@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, fs, path::PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use super::{
     configuration::{Block, Configuration, Directive},
@@ -15,12 +15,7 @@ use crate::system::programs;
 pub fn configuration() -> Result<Option<Configuration>> {
     let arguments = ["-t", "-D", "DUMP_INCLUDES", "-D", "DUMP_RUN_CFG"];
     let Some(dump) = programs::output("apachectl", &arguments)? else { return Ok(None) };
-    ensure!(
-        dump.status.success(),
-        "`apachectl configtest` fails:\n{}",
-        String::from_utf8_lossy(&dump.stderr).trim()
-    );
-    let dump = String::from_utf8_lossy(&dump.stdout);
+    let dump = programs::printed(&dump, "`apachectl configtest` fails")?;
     let root = dump.lines().find_map(|line| line.strip_prefix("ServerRoot: "));
     let folder = root.context("Apache did not name its ServerRoot")?.trim_matches('"').into();
     let included = dump.lines().filter_map(|line| line.trim().strip_prefix('(')?.split_once(") "));

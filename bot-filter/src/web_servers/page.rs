@@ -32,9 +32,9 @@ impl Page {
 
     /// The first front page that a web server on this host serves from one of its sockets.
     pub fn find(sockets: &[SocketAddr], host_names: &[&str]) -> Option<Self> {
-        let answering = candidates(sockets, host_names).into_iter().flat_map(Self::visited);
+        let mut answering = candidates(sockets, host_names).into_iter().flat_map(Self::visited);
         // A request for the wrong scheme, or with no client certificate, ends before any check.
-        answering.into_iter().find(|page| page.usual_status != Some(StatusCode::BAD_REQUEST))
+        answering.find(|page| page.usual_status != Some(StatusCode::BAD_REQUEST))
     }
 
     /// Asks for the page once, and remembers its answer.

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use super::{
@@ -14,7 +14,10 @@ use super::{
     nginx::{dump, survey::Survey},
     snippets::{files, program::Program, render},
 };
-use crate::{http::Endpoint, system::packages};
+use crate::{
+    http::Endpoint,
+    system::{files::ensure_absent, packages},
+};
 
 const NGINX_LUA: &str = "libnginx-mod-http-lua";
 const LUA_SOCKET: &str = "lua-socket";
@@ -129,16 +132,15 @@ fn missing_files(program: Program, folder: &Path, listen: &Endpoint) -> Result<V
     let mut missing = Vec::new();
     for part in render::web_server(&choices)? {
         let file = File { path: files::path(folder, program, &part.name), text: part.text + "\n" };
-        if fs::symlink_metadata(&file.path).is_err() {
+        if fs::read(&file.path).ok().as_deref() != Some(file.text.as_bytes()) {
+            ensure_absent(&file.path)?;
             missing.push(file);
-        } else if fs::read(&file.path).ok().as_deref() != Some(file.text.as_bytes()) {
-            bail!("{} is in the way", file.path.display());
         }
     }
     Ok(missing)
 }
 
 fn new_link(path: PathBuf, target: PathBuf) -> Result<Link> {
-    ensure!(fs::symlink_metadata(&path).is_err(), "{} is in the way", path.display());
+    ensure_absent(&path)?;
     Ok(Link { path, target })
 }

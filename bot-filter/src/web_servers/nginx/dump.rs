@@ -5,7 +5,7 @@ use std::{
     process::Output,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use crate::{
     system::{files, programs},
@@ -51,12 +51,7 @@ fn paths_in(command_line: &str) -> Vec<&str> {
 /// It fails with nginx's own words if nginx refuses its configuration.
 pub fn configuration() -> Result<Option<Configuration>> {
     let Some(dump) = nginx("-T")? else { return Ok(None) };
-    ensure!(
-        dump.status.success(),
-        "`nginx -t` fails:\n{}",
-        String::from_utf8_lossy(&dump.stderr).trim()
-    );
-    Ok(Some(parse(&String::from_utf8_lossy(&dump.stdout))))
+    Ok(Some(parse(&programs::printed(&dump, "`nginx -t` fails")?)))
 }
 
 /// A folder from which `http { }` includes every `.conf` file.

@@ -72,7 +72,7 @@ impl Survey {
 
     fn of(words: &[Word]) -> Self {
         let mut survey = Self::default();
-        for (index, Word { text, position, .. }) in words.iter().enumerate() {
+        for (index, Word { text, position }) in words.iter().enumerate() {
             let later = |distance: usize| words.get(index + distance).map_or("", |word| &word.text);
             match (&**text, later(1)) {
                 ("load_module", module) => survey.has_lua |= module.contains("http_lua_module"),
