@@ -33,7 +33,8 @@ pub trait Address: Copy {
     fn is_local(self) -> bool;
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(transparent)]
 pub struct V4(pub u32);
 
 #[derive(Clone, Copy, Pod, Zeroable)]

@@ -19,11 +19,13 @@ pub struct Settings {
     pub stranger_slot: u32,
     /// Whether a stranger is dropped.
     pub drops_stranger: u32,
-    /// The layouts of the small and the large blocklist table, each for both families.
-    pub blocks: [[blocks::Layout; 2]; 2],
+    /// The layouts of the small and the large table of blocklists.
+    pub blocks: [blocks::Layout; 2],
 
     /// What is done with an unverified packet that is not refused.
     pub on_unverified: Action,
     pub on_refusal: Action,
     pub refuse_unverified: u16,
+    /// For each family, whether either table has an address of it.
+    pub has_blocklists: [u32; 2],
 }

@@ -19,6 +19,8 @@ pub type Leaf = [Source; 256];
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Strides {
+    /// Has a bit for each /16 whose node is not 0. Unlike the roots, it stays in the nearest cache.
+    pub in_use: [u32; (1 << 16) / 32],
     /// For each /16, the index of its node.
     pub roots: [u16; 1 << 16],
     pub nodes: [Node; NODES],

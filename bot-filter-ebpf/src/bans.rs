@@ -1,5 +1,7 @@
 //! Finds whether a source is banned: in the flat tables if they can tell, else in the maps.
 
+use core::hint::cold_path;
+
 use bot_filter_common::bans::{BanKey, HOSTS, RANGES, SUBNETS, TICK_SHIFT};
 
 use crate::{
@@ -21,11 +23,13 @@ pub fn in_front<A: Family>(address: A) -> Banned {
         return Banned::No;
     }
     if kinds & HOSTS != 0 && is_in_filter(BanKey::host(address)) {
+        cold_path();
         return if is_in_table(BanKey::host(address)) { Banned::Yes } else { Banned::AskTheMaps };
     }
     if kinds == HOSTS {
         return Banned::No;
     }
+    cold_path();
     if kinds & SUBNETS != 0 && is_in_filter(BanKey::subnet(address)) {
         return if is_in_table(BanKey::subnet(address)) { Banned::Yes } else { Banned::AskTheMaps };
     }

@@ -31,10 +31,10 @@ impl Family for V4 {
     #[inline(always)]
     fn trusted_in_front(self) -> Source {
         let (table, address) = (&FRONT.trusted_v4, self.0 as usize);
-        let node = usize::from(loaded(&table.roots[address >> 16]));
-        if node == 0 {
+        if loaded(&table.in_use[address >> 21]).wrapping_shr(self.0 >> 16) & 1 == 0 {
             return Source::UNVERIFIED;
         }
+        let node = usize::from(loaded(&table.roots[address >> 16]));
         let leaf = usize::from(loaded(&table.nodes[node % NODES][address >> 8 & 0xff]));
         loaded(&table.leaves[leaf % LEAVES][address & 0xff])
     }

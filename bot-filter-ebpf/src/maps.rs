@@ -2,17 +2,19 @@
 #![expect(unsafe_code, reason = "globals and map values are raw memory")]
 
 use aya_ebpf::{
-    bindings::{BPF_F_MMAPABLE, BPF_F_NO_PREALLOC},
+    bindings::BPF_F_NO_PREALLOC,
     macros::map,
     maps::{Array, HashMap, LpmTrie, LruHashMap, PerCpuArray},
 };
 use bot_filter_common::{
     bans::BanFront,
-    blocks::{PAGE_WORDS, Page, Table},
+    blocks::{Layout, PADDING, Table},
     counters::{Counter, SLOTS, SOURCES, Source, SourceName},
     front::Front,
     settings::Settings,
+    shortcut::opaque,
 };
+use bytemuck::Pod;
 
 #[unsafe(no_mangle)]
 // SAFETY: `Settings` is plain data.
@@ -27,6 +29,13 @@ pub static FRONT: Front = unsafe { core::mem::zeroed() };
 #[unsafe(link_section = ".bss.bans")]
 // SAFETY: plain data.
 pub static BAN_FRONT: BanFront = unsafe { core::mem::zeroed() };
+// These are only the first bytes of two maps that the loader makes as long as the lists need.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = ".bss.small")]
+static BLOCKS_SMALL: u64 = 0;
+#[unsafe(no_mangle)]
+#[unsafe(link_section = ".bss.large")]
+static BLOCKS_LARGE: u64 = 0;
 
 /// Reads a constant as the loader set it. A plain read would compile to the zero above.
 #[inline(always)]
@@ -35,15 +44,21 @@ pub fn loaded<T: Copy>(constant: &T) -> T {
     unsafe { core::ptr::read_volatile(constant) }
 }
 
+/// The same pointer, of which the compiler then knows neither the origin nor what it points to.
+#[inline(always)]
+fn hidden<T>(mut pointer: *const T) -> *const T {
+    // SAFETY: the block holds no instruction.
+    unsafe {
+        core::arch::asm!("/* {0} */", inout(reg) pointer, options(pure, readonly, nostack, preserves_flags));
+    }
+    pointer
+}
+
 /// Makes the compiler work out the words' address once. It would otherwise do so for each word.
 #[inline(always)]
 pub fn in_register(words: &[u64]) -> &[u64] {
-    let mut start = words.as_ptr();
-    // SAFETY: the block holds no instruction, so the slice is the same.
-    unsafe {
-        core::arch::asm!("/* {0} */", inout(reg) start, options(pure, readonly, nostack, preserves_flags));
-        core::slice::from_raw_parts(start, words.len())
-    }
+    // SAFETY: it is the same slice.
+    unsafe { core::slice::from_raw_parts(hidden(words.as_ptr()), words.len()) }
 }
 
 macro_rules! setting {
@@ -59,11 +74,6 @@ pub(crate) use setting;
 pub static TRUSTED_V4: LpmTrie<u32, Source> = LpmTrie::with_max_entries(1, 0);
 #[map]
 pub static TRUSTED_V6: LpmTrie<[u64; 2], Source> = LpmTrie::with_max_entries(1, 0);
-// The flag makes a table start at a page, so that nothing straddles two cache lines.
-#[map]
-pub static BLOCKS_SMALL: Array<Page> = Array::with_max_entries(1, BPF_F_MMAPABLE);
-#[map]
-pub static BLOCKS_LARGE: Array<Page> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 
 // The value of a ban is its end on the monotonic clock, in nanoseconds.
 
@@ -87,21 +97,42 @@ pub static SOURCE_NAMES: Array<SourceName> = Array::with_max_entries(SOURCES, 0)
 #[map]
 pub static NEXT_LOG: PerCpuArray<u64> = PerCpuArray::with_max_entries(1, 0);
 
-pub struct Pages(pub &'static Array<Page>);
+/// A table of blocklists.
+pub struct Blocks {
+    start: *const u8,
+    pub layout: &'static Layout,
+}
 
-impl Table for Pages {
+impl Blocks {
     #[inline(always)]
-    fn word(&self, at: u32) -> Option<u32> {
-        Some(self.0.get(at / PAGE_WORDS)?[(at % PAGE_WORDS) as usize])
+    pub fn small() -> Self {
+        Self::new(&BLOCKS_SMALL, &SETTINGS.blocks[0])
     }
 
     #[inline(always)]
-    fn wide<const N: usize>(&self, at: u32) -> Option<[u64; N]> {
-        let start = at as usize & (PAGE_WORDS as usize - 2 * N);
-        let words = &self.0.get(at / PAGE_WORDS)?[start..][..2 * N];
-        // SAFETY: the slice is as large as the result, which is plain data. It starts at a
-        // multiple of that size in a page, so it is aligned.
-        Some(unsafe { words.as_ptr().cast::<[u64; N]>().read() })
+    pub fn large() -> Self {
+        Self::new(&BLOCKS_LARGE, &SETTINGS.blocks[1])
+    }
+
+    #[inline(always)]
+    fn new(start: &'static u64, layout: &'static Layout) -> Self {
+        // SAFETY: it is the same pointer.
+        Self { start: hidden(start).cast(), layout: unsafe { &*hidden(layout) } }
+    }
+}
+
+impl Table for Blocks {
+    #[inline(always)]
+    fn read<T: Pod>(&self, offset: u64) -> Option<T> {
+        const { assert!(size_of::<T>() <= PADDING) };
+        // The verifier must see the test on the very register that is then added.
+        let offset = opaque(offset);
+        if offset >= u64::from(self.layout.length) {
+            return None;
+        }
+        // SAFETY: the map is longer than the layout says by `PADDING`, which the verifier checks.
+        // Each value is at a multiple of its alignment from the start, and any bytes are a `T`.
+        Some(unsafe { self.start.add(usize::try_from(offset).ok()?).cast::<T>().read() })
     }
 }
 

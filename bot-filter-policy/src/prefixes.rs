@@ -87,7 +87,7 @@ impl PrefixSet {
         Family::BOTH.into_iter().flat_map(kept).collect()
     }
 
-    fn of(&self, family: Family) -> &[IpNet] {
+    pub fn of(&self, family: Family) -> &[IpNet] {
         let split = (self.outermost).partition_point(|prefix| prefix.addr().is_ipv4());
         match family {
             Family::V4 => &self.outermost[..split],

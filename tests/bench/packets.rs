@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use anyhow::Result;
+use ipnet::IpNet;
 use lab::Lab;
 
 use crate::{
@@ -83,11 +84,10 @@ impl<'a> Sheet<'a> {
     }
 }
 
-pub fn ban(lab: &Lab, family: Family, count: usize, length: u8) -> Vec<ipnet::IpNet> {
+pub fn ban(lab: &Lab, family: Family, count: usize, length: u8) -> Vec<IpNet> {
     let mut rng = fastrand::Rng::with_seed(7);
-    let hosts: Vec<_> = (0..count)
-        .map(|_| ipnet::IpNet::new_assert(family.address(&mut rng), length).trunc())
-        .collect();
+    let hosts: Vec<_> =
+        (0..count).map(|_| IpNet::new_assert(family.address(&mut rng), length).trunc()).collect();
     // One that a crawler's list happens to hold is refused, and the rest are banned.
     lab::Outcome::of(&mut lab.command("ban - --for 1h"), super::samples::lines(&hosts).as_bytes());
     assert!(lab.json("status")["bans"]["in_force"].as_u64().unwrap() * 100 >= count as u64 * 99);
@@ -97,29 +97,40 @@ pub fn ban(lab: &Lab, family: Family, count: usize, length: u8) -> Vec<ipnet::Ip
 pub fn run(lab: &Lab, lists: &Lists) -> Result<()> {
     let mut sheet = Sheet::new(lab)?;
     let google = lists.google(lab);
-    let trie = Subject::bare_trie(&google)?;
+    with_googles_list(&mut sheet, &google)?;
+    with_every_list(&mut sheet, lists)?;
+    with_blocklists(&mut sheet, lists, google)?;
+    sheet.print();
+    Ok(())
+}
+
+fn with_googles_list(sheet: &mut Sheet, google: &[IpNet]) -> Result<()> {
+    let (lab, trie) = (sheet.lab, Subject::bare_trie(google)?);
     for (case, options) in [
         ("Google's list: visitor passed", ""),
         ("Google's list: visitor dropped", "--unverified drop"),
     ] {
         let _daemon = lab.filter(options);
         for family in Family::BOTH {
-            sheet.measure(case, &family.random(), &trie, Target::OfXdpFilter(0.5))?;
+            sheet.measure(case, &family.random(), &trie, Target::OfXdpFilter(0.3))?;
         }
     }
-    let daemon = lab.filter("");
+    let _daemon = lab.filter("");
     for family in Family::BOTH {
         sheet.measure(
             "Google's list: crawler",
-            &family.within(&google),
+            &family.within(google),
             &trie,
             Target::OfXdpFilter(2.0),
         )?;
     }
-    drop(daemon);
+    Ok(())
+}
 
+fn with_every_list(sheet: &mut Sheet, lists: &Lists) -> Result<()> {
+    let lab = sheet.lab;
     let (mirrors, crawlers) = lists.crawlers(lab);
-    let (daemon, trie) = (lab.filter(&mirrors), Subject::bare_trie(&crawlers)?);
+    let (_daemon, trie) = (lab.filter(&mirrors), Subject::bare_trie(&crawlers)?);
     for family in Family::BOTH {
         sheet.measure(
             "Every list: crawler",
@@ -129,14 +140,14 @@ pub fn run(lab: &Lab, lists: &Lists) -> Result<()> {
         )?;
         let [host, subnet] = if family == Family::IPv4 { [32, 24] } else { [64, 48] };
         for (count, length, who, target) in [
-            (1000, host, "visitor", 1.0 / 3.0),
+            (1000, host, "visitor", 0.33),
             (100_000, host, "visitor", 0.5),
             (10_000, host, "banned source", 0.5),
             (10_000, subnet, "source in a banned subnet", 1.0),
         ] {
             let banned = ban(lab, family, count, length);
             // xdp-filter knows only whole addresses, so the flood comes from the first of each ban.
-            let hosts: Vec<ipnet::IpNet> = banned.iter().map(|ban| ban.addr().into()).collect();
+            let hosts: Vec<IpNet> = banned.iter().map(|ban| ban.addr().into()).collect();
             let sources = if who == "visitor" { family.random() } else { family.within(&hosts) };
             sheet.xdp_filter = Subject::xdp_filter(&hosts)?;
             sheet.measure(
@@ -149,17 +160,26 @@ pub fn run(lab: &Lab, lists: &Lists) -> Result<()> {
         }
         sheet.xdp_filter = Subject::xdp_filter(&[])?;
     }
-    drop(daemon);
+    Ok(())
+}
+
+fn with_blocklists(sheet: &mut Sheet, lists: &Lists, google: Vec<IpNet>) -> Result<()> {
+    let lab = sheet.lab;
     let blocked = lists.blocklists(lab);
     let trie = Subject::bare_trie(&[google, blocked.clone()].concat())?;
     let daemon = lab.filter("--block ipsum --block datacentres");
     for family in Family::BOTH {
-        sheet.measure("Two blocklists: visitor", &family.random(), &trie, Target::OfTrie(0.25))?;
+        sheet.measure(
+            "Two blocklists: visitor",
+            &family.random(),
+            &trie,
+            Target::OfXdpFilter(0.5),
+        )?;
         sheet.measure(
             "Two blocklists: blocked",
             &family.within(&blocked),
             &trie,
-            Target::OfXdpFilter(if family == Family::IPv4 { 2.0 } else { 1.5 }),
+            Target::OfXdpFilter(if family == Family::IPv4 { 1.5 } else { 0.75 }),
         )?;
     }
     drop(daemon);
@@ -168,6 +188,5 @@ pub fn run(lab: &Lab, lists: &Lists) -> Result<()> {
         let case = "The US, Brazil and China: blocked";
         sheet.measure(case, &Family::IPv6.within(&ranges), &trie, Target::OfTrie(0.25))?;
     }
-    sheet.print();
     Ok(())
 }

@@ -2,12 +2,13 @@
 
 use std::{fs, thread, time::Duration};
 
-use aya::maps::{LpmTrie, Map, MapData, lpm_trie::Key};
+use aya::maps::{HashMap, LpmTrie, Map, MapData, lpm_trie::Key};
 use lab::{
     BROWSER, GOOGLEBOT, Lab, Outcome, Process, Sandbox, Site,
     bulk::addresses,
     eventually,
     fleet::{PASSWORD, redis},
+    frames::Frame,
     http::check,
     sh,
 };
@@ -110,6 +111,39 @@ fn a_ban_that_the_kernel_refuses_is_reported_and_tried_again() {
     ranges.remove(&fillers[0]).unwrap();
     eventually("the warning's end", || !is_warned());
     assert!(lab.is_udp_dropped("203.0.113.9", 443));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_kernels_maps_grow_with_the_bans_and_lose_none() {
+    let (lab, _site) = (Lab::enter(), Site::open(443));
+    let pinned = |family: &str| {
+        let pin = sh(&format!("find /sys/fs/bpf/bot-filter -iname 'ban*hosts*{family}'"));
+        MapData::from_pin(pin.trim()).unwrap()
+    };
+    let capacities = || ["v4", "v6"].map(|family| pinned(family).info().unwrap().max_entries());
+    let assert_all_are_banned = || {
+        assert_eq!(capacities(), [262_144; 2]);
+        let hosts = HashMap::<_, u32, u64>::try_from(Map::HashMap(pinned("v4"))).unwrap();
+        assert_eq!(hosts.keys().count(), 9001);
+        let filter = lab::Probe::new(&lab, "program_id");
+        let passes = |source: &str| filter.passes(&Frame::from(source.parse().unwrap()).bytes());
+        assert_eq!(["203.0.113.9", "2001:db8:9::9", "11.0.0.1"].map(passes), [false; 3]);
+        assert!(passes("203.0.113.10"));
+    };
+    let daemon = lab.filter("--persist");
+    lab.cli("ban 203.0.113.9 2001:db8:9::9").success();
+    assert_eq!(capacities(), [8192; 2]);
+    lab::Outcome::of(&mut lab.command("ban -"), &addresses(9000)).success();
+    assert_all_are_banned();
+
+    // A reboot leaves no pinned map.
+    daemon.stop(Signal::SIGTERM);
+    lab.cli("detach").success();
+    let _daemon = lab.filter("--persist");
+    assert_all_are_banned();
+    lab.cli("unban 203.0.113.9").success();
+    assert!(lab.echoes("203.0.113.9", 443));
 }
 
 #[test]

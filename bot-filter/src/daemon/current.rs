@@ -15,7 +15,7 @@ use tracing::info;
 use super::{memory, view::View};
 use crate::{
     config::Settings,
-    kernel::{Count, Filter, InterfaceStatus, Listing},
+    kernel::{Count, Filter, HostMaps, InterfaceStatus, Listing},
     lists::{self, Cache},
     networks::Source,
     policy::{
@@ -175,6 +175,11 @@ impl Current {
         let is_unfiltered = self.interfaces().iter().any(|each| each.error.is_some());
         self.has_an_unfiltered_interface.store(is_unfiltered, Ordering::Relaxed);
         outcome
+    }
+
+    /// `None` if there is no packet filter.
+    pub fn enlarge_ban_maps(&self) -> Result<Option<HostMaps>> {
+        locked(&self.filter).as_mut().map(Filter::enlarge_ban_maps).transpose()
     }
 
     pub fn detach(&self) -> Result<()> {

@@ -76,7 +76,7 @@ pub fn install(settings: Settings) -> Result<(Current, Book)> {
     }
     let mut filter =
         Filter::load(view.ruleset(), fixed.installation, &fixed.state_dir, interfaces)?;
-    book.enforce_in(filter.ban_maps()?, filter.pinned_allows())?;
+    book.enforce_in(&mut filter)?;
     // Allows may have been recovered along with the bans.
     let view = view.with_trusted(book.allowed(), view.crawlers_to_trust(&engine));
     filter.apply(view.ruleset())?;

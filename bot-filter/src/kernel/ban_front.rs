@@ -29,6 +29,8 @@ use crate::{
 
 /// With two bits for each key, this lets about one stranger in a hundred through the filter.
 const KEYS_PER_FILTER_WORD: usize = 3;
+/// A filter this small stays in the nearest cache, so it can have a word for each key.
+const SMALL_FILTER_WORDS: usize = 1024;
 /// With this much room, about one ban in a hundred finds its bucket full.
 const SLOTS_PER_KEY: usize = 3;
 const MIN_KEYS: usize = 256;
@@ -228,7 +230,8 @@ fn sizes(keys: [usize; 2]) -> (u64, [u64; 2]) {
     let bits = |words: usize, max_words: usize| {
         u64::from(words.next_power_of_two().min(max_words).ilog2())
     };
-    let filter_words = (keys[0] + keys[1]).max(MIN_KEYS) / KEYS_PER_FILTER_WORD;
+    let all_keys = (keys[0] + keys[1]).max(MIN_KEYS);
+    let filter_words = (all_keys / KEYS_PER_FILTER_WORD).max(all_keys.min(SMALL_FILTER_WORDS));
     let table_words = |family: usize| (keys[family].max(MIN_KEYS) * SLOTS_PER_KEY) << family;
     (
         63 - bits(filter_words, 1 << MAX_FILTER_BITS),

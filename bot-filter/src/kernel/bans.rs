@@ -4,10 +4,18 @@
 //! tables of `ban_front` answer for most packets first. Those are never pinned: each daemon builds
 //! its own, before it attaches a program that reads them.
 
-use std::{collections::BTreeSet, net::IpAddr, time::Duration};
+use std::{
+    collections::BTreeSet,
+    net::IpAddr,
+    os::fd::{AsFd, OwnedFd},
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
-use aya::maps::{HashMap, MapData};
+use aya::{
+    Pod,
+    maps::{HashMap, IterableMap, MapData},
+};
 use bot_filter_common::address::V6;
 use ipnet::IpNet;
 
@@ -19,11 +27,47 @@ use crate::policy::bans::ledger::{Entry, Kind, Ledger, State};
 
 const FOR_EVER: u64 = u64::MAX;
 
+/// The hash maps of banned IPv4 hosts and IPv6 /64s. Larger ones replace them when they run short.
+pub struct HostMaps {
+    v4: HashMap<MapData, u32, u64>,
+    v6: HashMap<MapData, u64, u64>,
+    capacity: usize,
+}
+
+impl HostMaps {
+    pub(super) fn open(maps: &Maps) -> Result<Self> {
+        let (v4, v6): (HashMap<_, _, _>, HashMap<_, _, _>) =
+            (maps.open(BAN_HOSTS[0])?, maps.open(BAN_HOSTS[1])?);
+        let capacity = v4.map().info()?.max_entries().min(v6.map().info()?.max_entries());
+        Ok(Self { v4, v6, capacity: capacity as usize })
+    }
+
+    /// Returns `maps`, with copies of these that each hold `capacity` hosts.
+    pub(super) fn enlarged_in(&self, mut maps: Maps, capacity: u32) -> Result<Maps> {
+        fn copy<K: Pod>(
+            old: &HashMap<MapData, K, u64>,
+            capacity: u32,
+        ) -> Result<HashMap<MapData, K, u64>> {
+            const NO_PREALLOC: u32 = 1;
+            let mut new = HashMap::create(capacity, NO_PREALLOC)?;
+            for entry in old {
+                let (host, end) = entry?;
+                new.insert(host, end, 0)?;
+            }
+            Ok(new)
+        }
+        maps.insert(BAN_HOSTS[0], copy(&self.v4, capacity)?.map().fd().as_fd())?;
+        maps.insert(BAN_HOSTS[1], copy(&self.v6, capacity)?.map().fd().as_fd())?;
+        Ok(maps)
+    }
+}
+
 pub struct BanMaps {
-    hosts_v4: HashMap<MapData, u32, u64>,
-    hosts_v6: HashMap<MapData, u64, u64>,
+    hosts: HostMaps,
     ranges: Tries<u64>,
-    front: BanFrontWriter,
+    front_map: OwnedFd,
+    /// `None` until the first ban, since the whole of a mapping counts as the daemon's own memory.
+    front: Option<BanFrontWriter>,
     /// The bans that the maps would not take, as when the kernel is short of memory.
     refused: BTreeSet<IpNet>,
 }
@@ -55,21 +99,31 @@ fn end_of(ledger: &Ledger, prefix: IpNet) -> u64 {
 impl BanMaps {
     pub(super) fn open(maps: &Maps) -> Result<Self> {
         Ok(Self {
-            hosts_v4: maps.open(BAN_HOSTS[0])?,
-            hosts_v6: maps.open(BAN_HOSTS[1])?,
+            hosts: HostMaps::open(maps)?,
             ranges: Tries::open(maps, BAN_RANGES)?,
-            front: BanFrontWriter::open(maps.get(BAN_FRONT).context("no table of bans")?)?,
+            front_map: maps.get(BAN_FRONT).context("no table of bans")?.try_clone_to_owned()?,
+            front: None,
             refused: BTreeSet::new(),
         })
+    }
+
+    pub fn has_room_for(&self, bans: usize) -> bool {
+        bans <= self.hosts.capacity
+    }
+
+    /// Takes the maps that [`super::Filter::enlarge_ban_maps`] has made.
+    pub fn replace_hosts(&mut self, hosts: HostMaps) {
+        self.hosts = hosts;
     }
 
     /// Each prefix that the kernel holds, with its deadline if it has one.
     pub fn all(&self) -> Result<Vec<(IpNet, Option<Duration>)>> {
         let v4 = self
-            .hosts_v4
+            .hosts
+            .v4
             .iter()
             .map(|entry| entry.map(|(host, end)| (host_of(host.to_be_bytes().into()), end)));
-        let v6 = (self.hosts_v6.iter()).map(|entry| {
+        let v6 = (self.hosts.v6.iter()).map(|entry| {
             entry.map(|(host, end)| (host_of((u128::from(host) << 64).to_be_bytes().into()), end))
         });
         v4.chain(v6)
@@ -80,8 +134,8 @@ impl BanMaps {
 
     pub fn holds(&self, address: IpAddr, uptime: Duration) -> bool {
         let host = match address {
-            IpAddr::V4(host) => self.hosts_v4.get(&host.to_bits(), 0),
-            IpAddr::V6(host) => self.hosts_v6.get(&V6::from(host.to_bits()).high, 0),
+            IpAddr::V4(host) => self.hosts.v4.get(&host.to_bits(), 0),
+            IpAddr::V6(host) => self.hosts.v6.get(&V6::from(host.to_bits()).high, 0),
         };
         host.into_iter()
             .chain(self.ranges.find(address))
@@ -98,7 +152,9 @@ impl BanMaps {
             changed.iter().partition(|prefix| is_banned(prefix));
         for prefix in gone {
             self.refused.remove(&prefix);
-            self.front.remove(prefix);
+            if let Some(front) = &mut self.front {
+                front.remove(prefix);
+            }
             self.remove(prefix);
         }
         // A change to a range can move the end of each range inside it.
@@ -122,7 +178,13 @@ impl BanMaps {
 
         let added = banned.iter().filter_map(|prefix| in_force(ledger.get((Kind::Ban, *prefix))?));
         let all = || ledger.of_kind(Kind::Ban).filter_map(in_force);
-        self.front.add(&added.collect::<Vec<_>>(), ledger.in_force(Kind::Ban), all).and(inserted)
+        let count = ledger.in_force(Kind::Ban);
+        let front = match &mut self.front {
+            Some(front) => front,
+            None if count == 0 => return inserted,
+            None => self.front.insert(BanFrontWriter::open(self.front_map.as_fd())?),
+        };
+        front.add(&added.collect::<Vec<_>>(), count, all).and(inserted)
     }
 
     /// Offers the refused bans again, until the kernel refuses one.
@@ -151,8 +213,8 @@ impl BanMaps {
                     self.ranges.insert(prefix, end)?;
                 }
             }
-            IpAddr::V4(host) => self.hosts_v4.insert(host.to_bits(), end, 0)?,
-            IpAddr::V6(host) => self.hosts_v6.insert(V6::from(host.to_bits()).high, end, 0)?,
+            IpAddr::V4(host) => self.hosts.v4.insert(host.to_bits(), end, 0)?,
+            IpAddr::V6(host) => self.hosts.v6.insert(V6::from(host.to_bits()).high, end, 0)?,
         }
         Ok(())
     }
@@ -161,8 +223,8 @@ impl BanMaps {
         // It fails only if the entry is not there.
         let _ = match prefix.addr() {
             _ if !is_host(prefix) => self.ranges.remove(prefix),
-            IpAddr::V4(host) => self.hosts_v4.remove(&host.to_bits()),
-            IpAddr::V6(host) => self.hosts_v6.remove(&V6::from(host.to_bits()).high),
+            IpAddr::V4(host) => self.hosts.v4.remove(&host.to_bits()),
+            IpAddr::V6(host) => self.hosts.v6.remove(&V6::from(host.to_bits()).high),
         };
     }
 }

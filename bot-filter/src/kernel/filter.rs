@@ -9,13 +9,15 @@ use tracing::warn;
 use super::{
     allows::PinnedAllows,
     attachment::Attachment,
-    bans::BanMaps,
+    bans::{BanMaps, HostMaps},
     counters::Count,
     hook::{Hook, Position},
     interface,
     interface::Interface,
     leftovers::{Inheritance, unattended_interfaces},
-    lookup, maps, privileges,
+    lookup,
+    maps::{self, Maps},
+    privileges,
     program::Program,
 };
 use crate::policy::packets::{Attach, Ruleset};
@@ -132,6 +134,11 @@ impl Filter {
         }
         // The first release pinned its own flat tables. Nothing updates those, so nothing may reuse them.
         crate::system::files::remove(&pins.path(maps::BAN_FRONT))?;
+        self.pin_maps()
+    }
+
+    fn pin_maps(&self) -> Result<()> {
+        let pins = &self.inheritance.pins;
         maps::pinned().try_for_each(|name| {
             self.program.maps.get(name).map_or(Ok(()), |map| pins.pin(name, map))
         })
@@ -150,9 +157,32 @@ impl Filter {
         self.swap(ruleset)
     }
 
-    fn swap(&mut self, ruleset: Ruleset) -> Result<()> {
+    /// Swaps in a program whose maps can hold `--max-bans` hosts, and returns those maps. No ban
+    /// may change meanwhile.
+    pub fn enlarge_ban_maps(&mut self) -> Result<HostMaps> {
         let Installation { max_bans, persist, .. } = self.installation;
-        let mut program = Program::new(ruleset, &self.program.maps, Some(&self.program), max_bans)?;
+        let small = HostMaps::open(&self.program.maps)?;
+        let maps = small.enlarged_in(self.program.maps.try_clone()?, max_bans)?;
+        let large = HostMaps::open(&maps)?;
+        self.swap_keeping(self.program.ruleset.clone(), &maps)?;
+        // The programs read the large maps by now, so the caller must get them whatever happens.
+        // The next start fills the small ones from the database.
+        if persist
+            && !self.attachments.is_empty()
+            && let Err(error) = self.pin_maps()
+        {
+            warn!("{error:#}");
+        }
+        Ok(large)
+    }
+
+    fn swap(&mut self, ruleset: Ruleset) -> Result<()> {
+        self.swap_keeping(ruleset, &self.program.maps.try_clone()?)
+    }
+
+    fn swap_keeping(&mut self, ruleset: Ruleset, kept: &Maps) -> Result<()> {
+        let Installation { max_bans, persist, .. } = self.installation;
+        let mut program = Program::new(ruleset, kept, Some(&self.program), max_bans)?;
         self.attachments.values().try_for_each(|attachment| attachment.prepare(&mut program))?;
         let pins = persist.then_some(&self.inheritance.pins);
         self.attachments.retain(|index, attachment| {

@@ -3,10 +3,10 @@
 use std::{net::IpAddr, time::Duration};
 
 use anyhow::Result;
-use aya::maps::{Array, HashMap, MapData};
+use aya::maps::{HashMap, MapData};
 use bot_filter_common::{
     address::{V4, V6},
-    blocks::{self, PAGE_WORDS, Page, Table},
+    blocks::{self, PADDING},
     counters::Source,
 };
 
@@ -24,29 +24,16 @@ pub struct Listing {
     pub burst_whole_at: Option<Duration>,
 }
 
-struct Pages(Array<MapData, Page>);
-
-impl Table for Pages {
-    fn word(&self, at: u32) -> Option<u32> {
-        Some(self.0.get(&(at / PAGE_WORDS), 0).ok()?[(at % PAGE_WORDS) as usize])
-    }
-
-    fn wide<const N: usize>(&self, at: u32) -> Option<[u64; N]> {
-        let page = self.0.get(&(at / PAGE_WORDS), 0).ok()?;
-        let words = &page[(at % PAGE_WORDS) as usize..];
-        Some(std::array::from_fn(|index| bytemuck::cast([words[2 * index], words[2 * index + 1]])))
-    }
-}
-
 pub fn listing(program: &Program, address: IpAddr) -> Result<Listing> {
     let trusted = Tries::<u8>::open(&program.maps, maps::TRUSTED)?.find(address).map(Source);
     let mut blocked = None;
-    for (name, ([v4, v6], _)) in maps::BLOCKS.into_iter().zip(&program.tiers) {
-        let pages = Pages(program.maps.open(name)?);
-        blocked = blocked.or_else(|| match address {
-            IpAddr::V4(address) => blocks::find(&pages, *v4, V4(address.to_bits())),
-            IpAddr::V6(address) => blocks::find(&pages, *v6, V6::from(address.to_bits())),
-        });
+    for (name, tier) in maps::BLOCKS.into_iter().zip(&program.tiers) {
+        let table = program.maps.view(name, tier.layout.length as usize + PADDING)?;
+        let source = match address {
+            IpAddr::V4(address) => blocks::find(&*table, &tier.layout, V4(address.to_bits())),
+            IpAddr::V6(address) => blocks::find(&*table, &tier.layout, V6::from(address.to_bits())),
+        };
+        blocked = blocked.or((source != Source::UNVERIFIED).then_some(source));
     }
     let [trusted, blocked] =
         [trusted, blocked].map(|source| Some(program.sources[source?].to_owned()));

@@ -9,12 +9,15 @@ use std::{
 use anyhow::{Context, Result, bail};
 use aya::{
     Ebpf, Pod,
-    maps::{Array, IterableMap, LpmTrie, Map, MapData, MapError, lpm_trie::Key},
+    maps::{LpmTrie, Map, MapData, MapError, lpm_trie::Key},
 };
 use ipnet::IpNet;
+use memmap2::{Mmap, MmapOptions};
+
+use super::sys;
 
 pub const TRUSTED: [&str; 2] = ["TRUSTED_V4", "TRUSTED_V6"];
-pub const BLOCKS: [&str; 2] = ["BLOCKS_SMALL", "BLOCKS_LARGE"];
+pub const BLOCKS: [&str; 2] = [".bss.small", ".bss.large"];
 pub const COUNTERS: [&str; 2] = ["COUNTERS", "SOURCE_NAMES"];
 pub const FRONT: &str = ".bss.front";
 pub const BAN_FRONT: &str = ".bss.bans";
@@ -22,17 +25,25 @@ pub const BAN_HOSTS: [&str; 2] = ["BAN_HOSTS_V4", "BAN_HOSTS_V6"];
 pub const BAN_RANGES: [&str; 2] = ["BAN_RANGES_V4", "BAN_RANGES_V6"];
 pub const LIMITS: &str = "LIMITS";
 
+/// What a hash map of banned hosts holds at first. The kernel spends 16 bytes on each host that a
+/// map could hold, and most sites never have this many bans.
+pub fn first_host_capacity(max_bans: u32) -> u32 {
+    max_bans.min(8192)
+}
+
 /// The maps that outlive a daemon under `--persist`.
 pub fn pinned() -> impl Iterator<Item = &'static str> {
     [COUNTERS, BAN_HOSTS, BAN_RANGES].into_iter().flatten()
 }
 
-/// Creates the map of a global of `N` bytes. Unlike the loader's own, it starts at a page and can
-/// be mapped into the daemon's memory.
-pub fn create_global<const N: usize>() -> Result<OwnedFd> {
-    const MMAPABLE: u32 = 1 << 10;
-    let map = Array::<MapData, [u8; N]>::create(1, MMAPABLE)?;
-    Ok(map.map().fd().as_fd().try_clone_to_owned()?)
+/// Creates the map of a global, with these bytes in it.
+pub fn create_filled_global(bytes: &[u8]) -> Result<OwnedFd> {
+    let map = sys::create_global(bytes.len())?;
+    #[expect(unsafe_code, reason = "a map's memory")]
+    // SAFETY: nothing else has the map yet.
+    let mut memory = unsafe { MmapOptions::new().len(bytes.len()).map_mut(&map) }?;
+    memory.copy_from_slice(bytes);
+    Ok(map)
 }
 
 #[derive(Default)]
@@ -44,14 +55,21 @@ impl Maps {
         Ok(())
     }
 
+    pub fn try_clone(&self) -> Result<Self> {
+        let copy = |(name, map): (&&'static str, &OwnedFd)| Ok((*name, map.try_clone()?));
+        self.0.iter().map(copy).collect::<Result<_>>().map(Self)
+    }
+
     pub fn get(&self, name: &str) -> Option<BorrowedFd<'_>> {
         self.0.get(name).map(AsFd::as_fd)
     }
 
-    /// Overwrites the one element of a global's map. `N` is the size of `T`.
-    pub fn write<T: bytemuck::Pod, const N: usize>(&self, name: &str, value: &T) -> Result<()> {
-        let bytes: &[u8; N] = bytemuck::bytes_of(value).try_into()?;
-        Ok(self.open::<Array<MapData, [u8; N]>>(name)?.set(0, bytes, 0)?)
+    /// The bytes of a global that [`create_filled_global`] has made.
+    pub fn view(&self, name: &str, length: usize) -> Result<Mmap> {
+        let map = self.get(name).with_context(|| format!("no map {name}"))?;
+        #[expect(unsafe_code, reason = "a map's memory")]
+        // SAFETY: neither the daemon nor a program writes to such a map once it is filled.
+        Ok(unsafe { MmapOptions::new().len(length).map(&map) }?)
     }
 
     pub fn open<T: TryFrom<Map, Error = MapError>>(&self, name: &str) -> Result<T> {

@@ -28,7 +28,7 @@ mod sys;
 mod tables;
 
 pub use allows::PinnedAllows;
-pub use bans::BanMaps;
+pub use bans::{BanMaps, HostMaps};
 pub use counters::Count;
 pub use filter::{Filter, Installation, InterfaceStatus};
 pub use leftovers::{detach_leftovers, detach_orphans, unattended_interfaces};

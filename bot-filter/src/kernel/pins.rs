@@ -213,14 +213,18 @@ impl Pins {
         Ok(self.path(&name))
     }
 
-    /// The pinned maps, without those whose size is no longer `max_bans`.
+    /// The pinned maps, without those whose size no longer suits `max_bans`.
     pub fn maps(&self, max_bans: u32) -> Result<Maps> {
         let mut found = Maps::default();
         for name in maps::pinned() {
-            let sized = maps::BAN_HOSTS.contains(&name) || maps::BAN_RANGES.contains(&name);
-            if let Ok(info) = MapInfo::from_pin(self.path(name))
-                && (!sized || info.max_entries() == max_bans)
-            {
+            let fits = |size: u32| {
+                if maps::BAN_HOSTS.contains(&name) {
+                    size == max_bans || size == maps::first_host_capacity(max_bans)
+                } else {
+                    size == max_bans || !maps::BAN_RANGES.contains(&name)
+                }
+            };
+            if MapInfo::from_pin(self.path(name)).is_ok_and(|info| fits(info.max_entries())) {
                 found.insert(name, sys::open_pin(&self.path(name))?.as_fd())?;
             }
         }

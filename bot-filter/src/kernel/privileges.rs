@@ -62,7 +62,7 @@ pub fn explain(error: anyhow::Error) -> anyhow::Error {
             "the kernel gave no memory for BPF maps; raise the memlock limit (`ulimit -l \
              unlimited`) and the cgroup's MemoryMax, and in a container allow the bpf system call"
         }
-        _ => "the kernel refused the filter; it needs Linux 5.18 or later, with BPF",
+        _ => "the kernel refused the filter; it needs Linux 6.1 or later, with BPF",
     })
 }
 

@@ -1,23 +1,18 @@
 //! Loads one generation of the programs, with its immutable tables and settings.
 
 use std::{
-    os::fd::{AsFd, BorrowedFd},
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
     sync::Arc,
 };
 
 use anyhow::{Context, Result};
 use aya::{
     Ebpf, EbpfLoader,
-    maps::{Array, MapData},
     programs::{self, SchedClassifier},
 };
 use aya_log::EbpfLogger;
 use bot_filter_common::{
-    bans::BanFront,
-    blocks::{Layout, PAGE_WORDS, Page},
-    counters::Source,
-    front::Front,
-    sieve::Sieve,
+    bans::BanFront, blocks::Layout, counters::Source, front::Front, sieve::Sieve,
 };
 
 use super::{
@@ -26,7 +21,8 @@ use super::{
     drop_log::DropLog,
     maps::{self, Maps, Tries},
     privileges::explain,
-    sys, tables,
+    sys,
+    tables::{self, Layers},
 };
 use crate::policy::{
     packets::{Layer, Ruleset, Unverified},
@@ -58,10 +54,24 @@ pub struct Program {
     pub maps: Maps,
     pub sources: Sources,
     object: Ebpf,
-    front: Box<Front>,
-    /// What a later generation needs of each blocklist table that it keeps.
-    pub tiers: Vec<([Layout; 2], Arc<Sieve>)>,
+    /// The small and the large table of blocklists.
+    pub tiers: [Arc<Tier>; 2],
     log: Option<EbpfLogger<DropLog>>,
+}
+
+/// What a later generation needs of a table of blocklists that it keeps.
+pub struct Tier {
+    pub layout: Layout,
+    sieve: Box<Sieve>,
+    map: OwnedFd,
+}
+
+impl Tier {
+    fn new(layers: &Layers) -> Result<Self> {
+        let table = block_table::build(layers, &mut fastrand::Rng::new());
+        let map = maps::create_filled_global(&table.bytes).map_err(explain)?;
+        Ok(Self { layout: table.layout, sieve: table.sieve, map })
+    }
 }
 
 impl Program {
@@ -76,27 +86,28 @@ impl Program {
         let all = || ruleset.blocked.iter().flatten().chain(&ruleset.trusted);
         let in_use: Vec<&str> = all().map(|layer| &*layer.source).collect();
         let trusted_layers = numbered(&ruleset.trusted, &mut sources, &in_use)?;
-        let mut front: Box<Front> = bytemuck::zeroed_box();
-        let trusted = if let Some(old) =
-            previous.filter(|old| old.ruleset.trusted == ruleset.trusted)
-        {
-            bytemuck::bytes_of_mut(&mut *front).copy_from_slice(bytemuck::bytes_of(&*old.front));
-            bytemuck::write_zeroes(&mut front.blocked);
-            None
-        } else {
-            Some(tables::trusted(&trusted_layers, &mut front))
-        };
-        tables::guard(&ruleset.policy.ports, &mut front);
-        let (mut tiers, mut blocks) = (Vec::new(), Vec::new());
-        for (tier, layers) in ruleset.blocked.iter().enumerate() {
-            if let Some(old) = previous.filter(|old| old.ruleset.blocked[tier] == *layers) {
-                tiers.push(old.tiers[tier].clone());
-            } else {
-                let table = block_table::build(&numbered(layers, &mut sources, &in_use)?);
-                tiers.push((table.layouts, table.sieve.into()));
-                blocks.push((maps::BLOCKS[tier], table.words));
+        let mut tier = |index: usize| match previous {
+            Some(old) if old.ruleset.blocked[index] == ruleset.blocked[index] => {
+                Ok(old.tiers[index].clone())
             }
-            front.blocked.merge(&tiers[tier].1);
+            _ => {
+                Tier::new(&numbered(&ruleset.blocked[index], &mut sources, &in_use)?).map(Arc::new)
+            }
+        };
+        let tiers = [tier(0)?, tier(1)?];
+
+        let mut front: Box<Front> = bytemuck::zeroed_box();
+        let mut trusted = None;
+        if let Some(old) = previous.filter(|old| old.ruleset.trusted == ruleset.trusted) {
+            let old_front = old.maps.view(maps::FRONT, size_of::<Front>())?;
+            bytemuck::bytes_of_mut(&mut *front).copy_from_slice(&old_front);
+            bytemuck::write_zeroes(&mut front.blocked);
+        } else {
+            trusted = Some(tables::trusted(&trusted_layers, &mut front));
+        }
+        tables::guard(&ruleset.policy.ports, &mut front);
+        for tier in &tiers {
+            front.blocked.merge(&tier.sieve);
         }
 
         let limits = ruleset.policy.unverified == Unverified::Limit;
@@ -105,30 +116,28 @@ impl Program {
             let size = u32::try_from(entries.len())?.max(1);
             new_maps.extend(maps::TRUSTED.map(|name| (name, size)));
         }
-        for (name, words) in &blocks {
-            new_maps.push((name, u32::try_from(words.len())? / PAGE_WORDS));
-        }
-        let growing = [maps::BAN_HOSTS, maps::BAN_RANGES].into_iter().flatten();
-        let growing = growing
-            .map(|name| (name, max_bans))
+        let growing = (maps::BAN_HOSTS.map(|name| (name, maps::first_host_capacity(max_bans))))
+            .into_iter()
+            .chain(maps::BAN_RANGES.map(|name| (name, max_bans)))
             .chain(limits.then_some((maps::LIMITS, LIMITED_SOURCES)));
         new_maps.extend(growing.filter(|(name, _)| kept.get(name).is_none()));
 
-        let mut object =
-            create_maps(&ruleset, [tiers[0].0, tiers[1].0], &new_maps).map_err(explain)?;
+        let layouts = tiers.each_ref().map(|tier| tier.layout);
+        let mut object = create_maps(&ruleset, layouts, &new_maps).map_err(explain)?;
         let mut maps = Maps::default();
         let ban_front = match kept.get(maps::BAN_FRONT) {
             Some(kept) => kept.try_clone_to_owned()?,
-            None => maps::create_global::<{ size_of::<BanFront>() }>().map_err(explain)?,
+            None => {
+                sys::create_global(size_of::<BanFront>()).map_err(|error| explain(error.into()))?
+            }
         };
-        let new_front = maps::create_global::<{ size_of::<Front>() }>().map_err(explain)?;
-        for (name, real) in [(maps::FRONT, new_front), (maps::BAN_FRONT, ban_front)] {
+        let front = maps::create_filled_global(bytemuck::bytes_of(&*front)).map_err(explain)?;
+        let blocks = maps::BLOCKS.into_iter().zip(tiers.iter().map(|tier| &tier.map));
+        for (name, real) in blocks.chain([(maps::FRONT, &front), (maps::BAN_FRONT, &ban_front)]) {
             sys::substitute(maps::descriptor(&object, name)?, real.as_fd())?;
             maps.insert(name, real.as_fd())?;
         }
-        maps.write::<_, { size_of::<Front>() }>(maps::FRONT, &*front)?;
-        let shared = maps::pinned().chain(maps::TRUSTED).chain(maps::BLOCKS);
-        for name in shared.chain(limits.then_some(maps::LIMITS)) {
+        for name in maps::pinned().chain(maps::TRUSTED).chain(limits.then_some(maps::LIMITS)) {
             let placeholder = maps::descriptor(&object, name)?;
             if let Some(real) =
                 kept.get(name).filter(|_| new_maps.iter().all(|(new, _)| *new != name))
@@ -137,14 +146,17 @@ impl Program {
             }
             maps.insert(name, placeholder)?;
         }
-        fill(&maps, trusted.as_deref().unwrap_or_default(), &blocks).map_err(explain)?;
+        let mut tries = Tries::open(&maps, maps::TRUSTED)?;
+        for (prefix, source) in trusted.unwrap_or_default() {
+            tries.insert(prefix, source.0).map_err(|error| explain(error.into()))?;
+        }
         sources.store(&maps)?;
 
         let log = (ruleset.policy.log_drops).then(|| {
             EbpfLogger::init_with_logger(&mut object, DropLog::new(&sources, &ruleset.policy))
         });
         let log = log.transpose()?;
-        Ok(Self { ruleset, maps, sources, object, front, tiers, log })
+        Ok(Self { ruleset, maps, sources, object, tiers, log })
     }
 
     /// Passes an entry point through the verifier, unless that is done.
@@ -192,11 +204,7 @@ fn numbered<'a>(
     layers.iter().map(number).collect()
 }
 
-fn create_maps(
-    ruleset: &Ruleset,
-    layouts: [[Layout; 2]; 2],
-    sizes: &[(&str, u32)],
-) -> Result<Ebpf> {
+fn create_maps(ruleset: &Ruleset, layouts: [Layout; 2], sizes: &[(&str, u32)]) -> Result<Ebpf> {
     let settings = tables::settings(&ruleset.policy, layouts);
 
     let log_level = if ruleset.policy.log_drops { u8::MAX } else { 0 };
@@ -210,22 +218,4 @@ fn create_maps(
         loader.map_max_entries(name, size);
     }
     Ok(loader.load(OBJECT)?)
-}
-
-fn fill(
-    maps: &Maps,
-    trusted: &[(ipnet::IpNet, Source)],
-    blocks: &[(&str, Vec<u32>)],
-) -> Result<()> {
-    let mut tries = Tries::open(maps, maps::TRUSTED)?;
-    for &(prefix, source) in trusted {
-        tries.insert(prefix, source.0)?;
-    }
-    for (name, words) in blocks {
-        let mut pages: Array<MapData, Page> = maps.open(name)?;
-        for (index, page) in (0..).zip(words.as_chunks().0) {
-            pages.set(index, page, 0)?;
-        }
-    }
-    Ok(())
 }

@@ -46,7 +46,7 @@ impl<'a, T: Copy + Eq + Hash> Pool<'a, T> {
 }
 
 /// The spans that touch `size` addresses from `first`.
-fn touching(spans: &[Span<Source>], first: u128, size: u128) -> &[Span<Source>] {
+pub fn touching<L>(spans: &[Span<L>], first: u128, size: u128) -> &[Span<L>] {
     let rest = &spans[spans.partition_point(|span| span.last < first)..];
     &rest[..rest.partition_point(|span| span.first < first + size)]
 }
@@ -80,6 +80,7 @@ pub fn fill(strides: &mut Strides, spans: &[Span<Source>]) {
                 }
             })),
         };
+        strides.in_use[(index / 32) as usize] |= u32::from(*root != 0) << (index % 32);
     }
 }
 

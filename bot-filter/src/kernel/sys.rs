@@ -15,6 +15,7 @@ use std::{
 
 use nix::time::{ClockId, clock_getres};
 
+const MAP_CREATE: i32 = 0;
 const OBJ_PIN: i32 = 6;
 const OBJ_GET: i32 = 7;
 const OBJ_GET_INFO_BY_FD: i32 = 15;
@@ -42,6 +43,18 @@ unsafe fn bpf<T: ?Sized>(command: i32, attributes: &mut T) -> io::Result<i32> {
 
 fn number(fd: BorrowedFd) -> u32 {
     fd.as_raw_fd().cast_unsigned()
+}
+
+/// Creates the map of a global, filled with zeros. Unlike aya's, its length need not be a constant,
+/// and it starts at a page and can be mapped into the daemon's memory.
+pub fn create_global(length: usize) -> io::Result<OwnedFd> {
+    const ARRAY: u32 = 2;
+    const MMAPABLE: u32 = 1 << 10;
+    let (key_size, elements) = (4, 1);
+    let value_size = length.try_into().map_err(io::Error::other)?;
+    let mut attributes = [ARRAY, key_size, value_size, elements, MMAPABLE];
+    // SAFETY: no pointers, and the call returns a new descriptor.
+    unsafe { bpf(MAP_CREATE, &mut attributes).map(|fd| OwnedFd::from_raw_fd(fd)) }
 }
 
 pub fn create_link(

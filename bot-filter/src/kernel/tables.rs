@@ -2,7 +2,7 @@
 
 use bot_filter_common::{
     address::{V4, V6},
-    blocks::Layout,
+    blocks::{Layout, Searchable},
     counters::{Action, Source},
     front::{Front, SHORTCUT_BITS, TCP, UDP},
     settings::Settings,
@@ -63,7 +63,7 @@ pub fn guard(guarded: &[Ports], front: &mut Front) {
     }
 }
 
-pub fn settings(policy: &PacketPolicy, blocks: [[Layout; 2]; 2]) -> Settings {
+pub fn settings(policy: &PacketPolicy, blocks: [Layout; 2]) -> Settings {
     let unverified_marks = policy.marks.filter(|_| policy.unverified != Unverified::Pass);
     let limit_interval_ns = match policy.unverified {
         Unverified::Limit => 1_000_000_000_u64.div_ceil(policy.limit.per_second.get().into()),
@@ -85,6 +85,8 @@ pub fn settings(policy: &PacketPolicy, blocks: [[Layout; 2]; 2]) -> Settings {
         mark_verified: policy.marks.map_or(0, MarkMask::verified),
         mark_mask: policy.marks.map_or(0, MarkMask::bits),
         blocks,
+        has_blocklists: [V4::is_in_use, V6::is_in_use]
+            .map(|is_in_use| blocks.iter().any(is_in_use).into()),
         on_unverified,
         on_refusal,
         refuse_unverified: (policy.unverified == Unverified::Drop).into(),

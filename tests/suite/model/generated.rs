@@ -155,7 +155,7 @@ fn a_large_blocklist_holds_exactly_its_addresses() {
         ),
         _ => IpAddr::from(rng.u32(0x0b00_0000..0x0b80_0000).to_be_bytes()),
     };
-    // Enough for the widest index.
+    // Their table is larger than the 4 MB that kernels before 6.0 allow.
     let hosts: std::collections::BTreeSet<IpAddr> = (0..1_000_000).map(host).collect();
     lab.write("large", hosts.iter().map(IpAddr::to_string).collect::<Vec<_>>().join("\n"));
     let _daemon = lab.filter("--block large --list google-common=192.0.2.0/27");
@@ -178,8 +178,8 @@ fn with_every_feature_on_the_verifier_has_room_to_spare() {
     let hosts = (1..=10_500_u16).map(|n| format!("11.0.{}.{}\n", n >> 7, n % 128 * 2));
     let subnets =
         (0..70_000_u32).map(|n| format!("3fff:{:x}:{:x}::/48\n", n >> 15, n * 2 % 65_536));
-    lab.write("long", hosts.chain(subnets).collect::<String>() + "2001:db8:5::1");
-    lab.write("short", "203.0.113.9\n2001:db8:ffff::9");
+    lab.write("long", hosts.chain(subnets).collect::<String>() + "2001:db8:5::1\n12.0.0.16/28");
+    lab.write("short", "203.0.113.9\n2001:db8:ffff::9\n13.0.0.16/28");
     for mode in ["native", "tc"] {
         let _daemon = lab.filter(&format!(
             "--attach {mode} --unverified limit --block long --block short --allow 198.51.100.1 --log-drops"
@@ -189,7 +189,8 @@ fn with_every_feature_on_the_verifier_has_room_to_spare() {
         let blocked =
             ["11.0.1.2", "3fff:1:4:ffff::1", "2001:db8:5::1", "203.0.113.9", "2001:db8:ffff::9"];
         assert_eq!(blocked.map(passes), [false; 5]);
-        assert_eq!(["11.0.1.3", "3fff:1:5::"].map(passes), [true; 2]);
+        assert_eq!(["12.0.0.31", "13.0.0.16"].map(passes), [false; 2]);
+        assert_eq!(["11.0.1.3", "3fff:1:5::", "12.0.0.32", "13.0.0.15"].map(passes), [true; 4]);
         let checked = lab::program(&lab, "program_id").verified_instruction_count().unwrap();
         assert!(checked < VERIFIER_LIMIT / 2, "{mode}: the verifier took {checked} instructions");
     }

@@ -16,7 +16,7 @@ use tracing::warn;
 
 use crate::{
     config::Fixed,
-    kernel::{BanMaps, PinnedAllows},
+    kernel::{BanMaps, Filter, HostMaps, PinnedAllows},
     policy::{
         bans::{
             fleet::Membership,
@@ -119,7 +119,8 @@ impl Book {
     }
 
     /// Takes back the pinned bans and allows that the database has lost, and fills the kernel's maps.
-    pub fn enforce_in(&self, mut bans: BanMaps, allows: PinnedAllows) -> Result<()> {
+    pub fn enforce_in(&self, filter: &mut Filter) -> Result<()> {
+        let (mut bans, allows) = (filter.ban_maps()?, filter.pinned_allows());
         let (now, pinned_bans) = (clock::now(), bans.all()?);
         for (kind, pinned) in [(Kind::Allow, &allows.read()?), (Kind::Ban, &pinned_bans)] {
             self.change_at_the_start(|ledger| recover(kind, pinned, ledger, &self.host, now))?;
@@ -131,11 +132,27 @@ impl Book {
         let ledger = self.ledger();
         let count = ledger.in_force(Kind::Ban);
         ensure!(count <= self.capacity, "{count} bans are stored; raise --max-bans");
+        if !bans.has_room_for(count) {
+            bans.replace_hosts(filter.enlarge_ban_maps()?);
+        }
         let known = in_force(&ledger, Kind::Ban).chain(pinned_bans);
         let prefixes: BTreeSet<IpNet> = known.map(|(prefix, _)| prefix).collect();
         allows.write(&in_force(&ledger, Kind::Allow).collect::<Vec<_>>())?;
         bans.sync(&ledger, &Vec::from_iter(prefixes))?;
         *kernel = Some(KernelCopy { bans, allows });
+        Ok(())
+    }
+
+    /// Has the kernel's maps enlarged if the ledger has outgrown them. It is called within a change.
+    pub fn make_room(&self, enlarge: impl FnOnce() -> Result<Option<HostMaps>>) -> Result<()> {
+        let count = self.ledger().in_force(Kind::Ban);
+        if locked(&self.kernel).as_ref().is_none_or(|kernel| kernel.bans.has_room_for(count)) {
+            return Ok(());
+        }
+        let hosts = enlarge().context("cannot enlarge the kernel's maps of bans")?;
+        if let (Some(kernel), Some(hosts)) = (locked(&self.kernel).as_mut(), hosts) {
+            kernel.bans.replace_hosts(hosts);
+        }
         Ok(())
     }
 
@@ -170,13 +187,14 @@ impl Book {
 
     /// Puts the entries that `decide` returns, and returns the bans for which there was no room.
     ///
-    /// `trust` tells the kernel whom to trust. It comes before the kernel hears of any new ban, so
-    /// that nobody who outranks one loses a packet. It is called even if nothing has changed.
+    /// `prepare` tells the kernel whom to trust, and makes room in its maps. It comes before the
+    /// kernel hears of any new ban, so that nobody who outranks one loses a packet. It is called even
+    /// if nothing has changed.
     pub fn change(
         &self,
         order: Order,
         decide: impl FnOnce(&Ledger) -> Vec<Entry>,
-        trust: impl FnOnce() -> Result<()>,
+        prepare: impl FnOnce() -> Result<()>,
     ) -> Result<Vec<IpNet>> {
         let mut storage = locked(&self.storage);
         let ledger = self.ledger();
@@ -187,7 +205,7 @@ impl Book {
         forgotten.retain(|key| !changed.contains(key));
         drop(ledger);
         if changed.is_empty() && forgotten.is_empty() {
-            return trust().map(|()| fitted.no_room);
+            return prepare().map(|()| fitted.no_room);
         }
         match order {
             Order::StoreFirst => {
@@ -195,7 +213,7 @@ impl Book {
             }
             Order::ApplyFirst => storage.pending.extend(changed.iter().chain(&forgotten)),
         }
-        self.apply(fitted.entries, &forgotten, trust)?;
+        self.apply(fitted.entries, &forgotten, prepare)?;
         Ok(fitted.no_room)
     }
 
@@ -204,7 +222,7 @@ impl Book {
         &self,
         entries: Vec<Entry>,
         forgotten: &[Key],
-        trust: impl FnOnce() -> Result<()>,
+        prepare: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         let (mut bans, mut allows_changed) = (Vec::new(), false);
         let mut ledger = self.ledger.write().unwrap_or_else(PoisonError::into_inner);
@@ -226,16 +244,16 @@ impl Book {
         }
 
         self.engine.bans_changed(&self.ledger(), bans.iter().copied());
-        let trusted = trust();
+        let prepared = prepare();
 
         let mut kernel = locked(&self.kernel);
         let ledger = self.ledger();
-        let Some(kernel) = kernel.as_mut() else { return trusted };
+        let Some(kernel) = kernel.as_mut() else { return prepared };
         let synced = kernel.bans.sync(&ledger, &bans);
         if allows_changed {
             kernel.allows.write(&in_force(&ledger, Kind::Allow).collect::<Vec<_>>())?;
         }
-        trusted.and(synced)
+        prepared.and(synced)
     }
 
     /// Offers the kernel the bans that it has refused.

@@ -113,7 +113,11 @@ impl Bans {
             let (view, now) = (self.current.view(), clock::now());
             decide(ledger, self.book.engine.protection(view.verifier().judge(now)), now)
         };
-        self.book.change(order, decide, || self.trust())
+        let prepare_the_kernel = || {
+            let trusted = self.trust();
+            trusted.and(self.book.make_room(|| self.current.enlarge_ban_maps()))
+        };
+        self.book.change(order, decide, prepare_the_kernel)
     }
 
     /// Makes a change that starts on this host, and so goes to the fleet.
