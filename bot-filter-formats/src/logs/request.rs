@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::record::Record;
-use crate::policy::request::{Request, Seen, made_at::MadeAt};
+use crate::policy::request::{Request, Seen, made_at::MadeAt, text};
 
 impl Record<'_> {
     #[inline]
@@ -26,9 +26,4 @@ impl Record<'_> {
             ..Request::default()
         }
     }
-}
-
-/// Checking first is several times as fast for text that is sound, as nearly all is.
-fn text(bytes: &[u8]) -> Cow<'_, str> {
-    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::request::{Request, SignedParts};
+use crate::request::{Request, SignedParts, text};
 
 /// The client's own headers that every snippet passes on.
 ///
@@ -22,7 +22,9 @@ pub const CLIENT_HEADERS: [&str; 12] = [
     "Signature-Agent",
 ];
 
-/// Reads a request from header lines whose names are in lower case. Lines of one name are joined.
+const LONGEST_NAME: usize = "x-forwarded-method".len();
+
+/// Reads a request from header lines. Lines of one name are joined, whatever its letter case.
 ///
 /// `lines` is called a second time for a signed request, since a signature may cover any header.
 pub fn read<'a, Lines>(lines: impl Fn() -> Lines) -> Request<'a>
@@ -32,22 +34,26 @@ where
     let mut request = Request::default();
     let mut is_signed = false;
     for (name, value) in lines() {
-        match name {
-            "user-agent" => join_bytes(&mut request.agent, b", ", value),
-            "cookie" => join_bytes(&mut request.cookie, b"; ", value),
-            "accept" => join_bytes(&mut request.accept, b", ", value),
-            "accept-language" => join_bytes(&mut request.accept_language, b", ", value),
-            "referer" => join_text(&mut request.referer, value),
-            "sec-fetch-mode" => join_text(&mut request.fetch_mode, value),
-            "sec-fetch-site" => join_text(&mut request.fetch_site, value),
-            "sec-fetch-dest" => join_text(&mut request.fetch_dest, value),
-            "sec-purpose" => join_text(&mut request.purpose, value),
-            "x-forwarded-for" => join_text(&mut request.forwarded_for, value),
-            "x-forwarded-proto" => join_text(&mut request.forwarded_proto, value),
-            "x-forwarded-host" => join_text(&mut request.host, value),
-            "x-forwarded-method" => join_text(&mut request.method, value),
-            "x-forwarded-uri" => join_text(&mut request.target, value),
-            "signature-agent" => is_signed |= !value.is_empty(),
+        let mut lower_case = [0; LONGEST_NAME];
+        let Some(lower_case) = lower_case.get_mut(..name.len()) else { continue };
+        lower_case.copy_from_slice(name.as_bytes());
+        lower_case.make_ascii_lowercase();
+        match &*lower_case {
+            b"user-agent" => join_bytes(&mut request.agent, b", ", value),
+            b"cookie" => join_bytes(&mut request.cookie, b"; ", value),
+            b"accept" => join_bytes(&mut request.accept, b", ", value),
+            b"accept-language" => join_bytes(&mut request.accept_language, b", ", value),
+            b"referer" => join_text(&mut request.referer, value),
+            b"sec-fetch-mode" => join_text(&mut request.fetch_mode, value),
+            b"sec-fetch-site" => join_text(&mut request.fetch_site, value),
+            b"sec-fetch-dest" => join_text(&mut request.fetch_dest, value),
+            b"sec-purpose" => join_text(&mut request.purpose, value),
+            b"x-forwarded-for" => join_text(&mut request.forwarded_for, value),
+            b"x-forwarded-proto" => join_text(&mut request.forwarded_proto, value),
+            b"x-forwarded-host" => join_text(&mut request.host, value),
+            b"x-forwarded-method" => join_text(&mut request.method, value),
+            b"x-forwarded-uri" => join_text(&mut request.target, value),
+            b"signature-agent" => is_signed |= !value.is_empty(),
             _ => {}
         }
     }
@@ -79,7 +85,7 @@ fn join_bytes<'a>(joined: &mut Cow<'a, [u8]>, separator: &[u8], line: &'a [u8]) 
 }
 
 fn join_text<'a>(joined: &mut Cow<'a, str>, line: &'a [u8]) {
-    let line = String::from_utf8_lossy(line);
+    let line = text(line);
     if joined.is_empty() {
         *joined = line;
     } else if !line.is_empty() {
@@ -88,14 +94,14 @@ fn join_text<'a>(joined: &mut Cow<'a, str>, line: &'a [u8]) {
 }
 
 fn signed_parts<'a>(lines: impl Iterator<Item = (&'a str, &'a [u8])>) -> SignedParts {
-    let mut headers = foldhash::HashMap::<&str, Cow<str>>::default();
+    let mut headers = foldhash::HashMap::<String, Cow<str>>::default();
     for (name, value) in lines {
-        join_text(headers.entry(name).or_default(), value);
+        join_text(headers.entry(name.to_ascii_lowercase()).or_default(), value);
     }
     headers.remove("x-forwarded-proto");
     SignedParts {
         scheme: String::new(),
-        headers: headers.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
+        headers: headers.into_iter().map(|(name, value)| (name, value.into())).collect(),
     }
 }
 
@@ -124,8 +130,8 @@ mod tests {
             ("user-agent", "Googlebot"),
             ("x-forwarded-for", "203.0.113.9"),
             ("x-forwarded-for", ""),
-            ("cookie", "b=2"),
-            ("signature", "b=:AA==:"),
+            ("Cookie", "b=2"),
+            ("SIGNATURE", "b=:AA==:"),
         ];
         let request = read(|| lines.iter().map(|(name, value)| (*name, value.as_bytes())));
         assert_eq!(request.forwarded_for, "192.0.2.5, 203.0.113.9");

@@ -94,3 +94,10 @@ impl SignedParts {
         self.headers.iter().find(|(own, _)| own == name).map(|(_, value)| &**value)
     }
 }
+
+/// Others' bytes as text. Checking first is several times as fast for text that is sound, as nearly
+/// all is.
+#[inline]
+pub fn text(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
+}

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, sync::Arc, time::Duration};
 
-use hyper::StatusCode;
+use http::StatusCode;
 
 use crate::policy::{
     identity::{crawler::Crawler, verdict::Verdict},

@@ -30,9 +30,12 @@ pub struct Activity {
 }
 
 impl Activity {
-    pub fn touch(&self) {
-        let now = self.epoch.elapsed().as_micros().try_into().unwrap_or(u64::MAX);
-        self.microseconds.store(now, Ordering::Relaxed);
+    /// Returns the time, which saves the caller a reading of the clock.
+    pub fn touch(&self) -> Instant {
+        let now = Instant::now();
+        let microseconds = (now - self.epoch).as_micros().try_into().unwrap_or(u64::MAX);
+        self.microseconds.store(microseconds, Ordering::Relaxed);
+        now
     }
 }
 

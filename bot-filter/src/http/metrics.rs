@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use hyper::{StatusCode, header};
+use http::StatusCode;
 
 use super::{
     connections::Connections,
     listener::Listener,
-    server::{plain, speak_http},
+    question::Question,
+    reply::Reply,
+    server::{Responder, speak_http},
 };
 
 pub trait Monitor: Clone + Send + Sync + 'static {
@@ -17,38 +19,34 @@ pub trait Monitor: Clone + Send + Sync + 'static {
     fn health(&self) -> impl Future<Output = Result<()>> + Send;
 }
 
+struct Monitoring<M>(M);
+
+impl<M: Monitor> Responder for Monitoring<M> {
+    async fn respond(&self, question: &Question<'_>, reply: Reply<'_>) {
+        const METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+        let (body, media_type) = match question.path {
+            "/metrics" => (self.0.metrics().await, METRICS),
+            "/healthz" => (self.0.health().await.map(|()| "ok".into()), "text/plain"),
+            _ => return reply.status(StatusCode::NOT_FOUND).finish("Ask /metrics or /healthz."),
+        };
+        let (status, media_type, body) = match body {
+            Ok(body) => (StatusCode::OK, media_type, body),
+            Err(error) => (StatusCode::SERVICE_UNAVAILABLE, "text/plain", format!("{error:#}")),
+        };
+        let mut headers = reply.status(status);
+        headers.add("Content-Type", media_type);
+        headers.finish(body.trim_end());
+    }
+}
+
 impl Listener {
     pub async fn serve_metrics(
         self,
         connections: Arc<Connections>,
         monitor: impl Monitor,
     ) -> Result<()> {
-        let respond = move |request: hyper::Request<_>| {
-            let monitor = monitor.clone();
-            async move {
-                let (body, kind) = match request.uri().path() {
-                    "/metrics" => (
-                        monitor.metrics().await,
-                        "application/openmetrics-text; version=1.0.0; charset=utf-8",
-                    ),
-                    "/healthz" => (monitor.health().await.map(|()| "ok\n".into()), "text/plain"),
-                    _ => return plain(StatusCode::NOT_FOUND, "Ask /metrics or /healthz.\n"),
-                };
-                let (mut response, kind) = match body {
-                    Ok(body) => (plain(StatusCode::OK, body), kind),
-                    Err(error) => (
-                        plain(StatusCode::SERVICE_UNAVAILABLE, format!("{error:#}\n")),
-                        "text/plain",
-                    ),
-                };
-                response
-                    .headers_mut()
-                    .insert(header::CONTENT_TYPE, header::HeaderValue::from_static(kind));
-                response
-            }
-        };
         self.serve(&connections, move |stream, activity, _| {
-            speak_http(stream, activity, respond.clone())
+            speak_http(stream, activity, Monitoring(monitor.clone()))
         })
         .await
     }

@@ -3,9 +3,10 @@
 mod answer;
 mod check;
 mod connections;
-mod controls;
 mod listener;
 mod metrics;
+mod question;
+mod reply;
 mod server;
 mod spoe;
 
@@ -23,6 +24,7 @@ pub use spoe::spoe_variable;
 use tokio::io::AsyncBufReadExt;
 
 use self::{
+    check::Checks,
     listener::Stream,
     server::{IDLE_TIMEOUT, speak_http},
 };
@@ -36,10 +38,7 @@ impl Listener {
                 if tokio::time::timeout(IDLE_TIMEOUT, stream.fill_buf()).await??.starts_with(&[0]) {
                     return spoe::serve_connection(stream, activity, caller, gate).await;
                 }
-                speak_http(stream, activity, move |request| {
-                    check::respond(request, caller, gate.clone())
-                })
-                .await
+                speak_http(stream, activity, Checks { caller, gate }).await
             }
         };
         self.serve(&connections, serve_connection).await

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use anyhow::{Context, Result, anyhow};
-use futures_util::{SinkExt, StreamExt, stream::FuturesUnordered};
+use futures_util::{FutureExt, SinkExt, StreamExt, stream::FuturesUnordered};
 use spop::{
     MAX_FRAME_SIZE_LIMIT, SpopCodec, StatusCode, TypedData,
     actions::VarScope,
@@ -24,8 +24,8 @@ use crate::policy::request::{callers::Caller, forwarded, forwarded::CLIENT_HEADE
 /// A connection is not read while this many of its questions wait for their answers.
 const MAX_IN_PROGRESS: usize = 1024;
 
-/// A header's name in lower case, and its value.
-type Line = (String, Vec<u8>);
+/// A header's name and its value.
+type Line = (&'static str, Vec<u8>);
 
 pub async fn serve_connection(
     stream: Stream,
@@ -37,16 +37,26 @@ pub async fn serve_connection(
     // Answers go out as they are ready, so a request that waits for DNS holds up no other.
     let mut in_progress = FuturesUnordered::new();
     loop {
-        let next_frame = tokio::time::timeout(IDLE_TIMEOUT, frames.next());
-        let frame = tokio::select! {
-            biased;
-            Some(ack) = in_progress.next() => {
-                frames.send(Box::new(ack)).await?;
-                continue;
+        while let Some(Some(ack)) = in_progress.next().now_or_never() {
+            frames.feed(Box::new(ack)).await?;
+        }
+        let has_room = in_progress.len() < MAX_IN_PROGRESS;
+        // The answers to all the questions of one read go out in one write.
+        let frame = if has_room && let Some(frame) = frames.next().now_or_never() {
+            frame
+        } else {
+            frames.flush().await?;
+            let next_frame = tokio::time::timeout(IDLE_TIMEOUT, frames.next());
+            tokio::select! {
+                biased;
+                Some(ack) = in_progress.next() => {
+                    frames.feed(Box::new(ack)).await?;
+                    continue;
+                }
+                frame = next_frame, if has_room => frame?,
             }
-            frame = next_frame, if in_progress.len() < MAX_IN_PROGRESS => frame?,
         };
-        let Some(frame) = frame.transpose()? else { return Ok(()) };
+        let Some(Ok(frame)) = frame else { return Ok(frames.flush().await?) };
         activity.touch();
         match (frame.frame_type(), frame.payload()) {
             (FrameType::HaproxyHello, payload) => {
@@ -86,7 +96,7 @@ fn greet(payload: FramePayload) -> Result<AgentHello> {
 }
 
 async fn answer(ack: Ack, lines: Vec<Line>, asker: Asker, gate: &impl Gate) -> Ack {
-    let request = forwarded::read(|| lines.iter().map(|(name, value)| (&**name, &**value)));
+    let request = forwarded::read(|| lines.iter().map(|(name, value)| (*name, &**value)));
     render(ack, gate.check(request, asker).await)
 }
 
@@ -95,7 +105,7 @@ fn lines_of(message: &Message) -> Vec<Line> {
     let (mut lines, mut own_lines) = (Vec::new(), Vec::new());
     for (argument, value) in &message.args {
         let value = bytes_of(value);
-        let own = |name: &str, value: &[u8]| (name.to_owned(), value.to_vec());
+        let own = |name, value: &[u8]| (name, value.to_vec());
         match &**argument {
             "headers" => lines.extend(unpack(&value).filter_map(client_line)),
             "peer" => own_lines.push(own("x-forwarded-for", &value)),
@@ -127,11 +137,11 @@ fn unabbreviated(argument: &str) -> &str {
 /// HAProxy can give repeated lines only by giving all headers, so the table is applied here.
 fn client_line((name, value): (&[u8], &[u8])) -> Option<Line> {
     if name.eq_ignore_ascii_case(b"host") {
-        return Some(("x-forwarded-host".into(), value.to_vec()));
+        return Some(("x-forwarded-host", value.to_vec()));
     }
     let mut known = CLIENT_HEADERS.iter().chain(&["X-Forwarded-For", "X-Forwarded-Proto"]);
     let name = known.find(|known| name.eq_ignore_ascii_case(known.as_bytes()))?;
-    Some((name.to_ascii_lowercase(), value.to_vec()))
+    Some((name, value.to_vec()))
 }
 
 /// The names and values of `req.hdrs_bin`, each of which follows its length.
