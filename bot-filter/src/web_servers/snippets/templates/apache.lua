@@ -69,6 +69,16 @@ function apache.connect()
     return result
 end
 
+-- Returns the answer's head, and none of its body. LuaSocket reads all the lines at once.
+function apache.receive_head(connection)
+    local head = ""
+    repeat
+        local text = assert(connection:receive("*l"))
+        head = head .. text .. "\n"
+    until text == ""
+    return head, ""
+end
+
 function apache.keep(connection)
     idle_connection = connection
 end

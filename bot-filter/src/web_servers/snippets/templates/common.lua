@@ -10,6 +10,7 @@ local STOP_HEADERS = { @STOP_HEADERS@ }
 local STOP_STATUSES = { [303] = true, [403] = true, [429] = true, [431] = true }
 local MAX_HINTS = @MAX_HINTS@
 local MAX_HINT_BYTES = 512
+local MAX_KNOWN_ANSWERS = 64
 
 -- Applications read X_Bot_Verdict and X.Bot.Verdict as X-Bot-Verdict. `name` is in lower case.
 local function is_reserved(name)
@@ -67,44 +68,79 @@ local function take_hint(server, request, hint, now)
     end
 end
 
-local function describe(server, request)
-    local lines = { "GET /check HTTP/1.1", "Host: bot-filter" }
-    local function add(name, value)
-        if value then
-            lines[#lines + 1] = name .. ": " .. value:gsub("[\r\n]", " ")
-        end
+local function in_lower_case(names)
+    local lower = {}
+    for index, name in ipairs(names) do
+        lower[index] = name:lower()
     end
-    for _, name in ipairs(CLIENT_HEADERS) do
-        add(name, server.header(request, name:lower()))
+    return lower
+end
+local CLIENT_KEYS, VERDICT_KEYS = in_lower_case(CLIENT_HEADERS), in_lower_case(VERDICT_HEADERS)
+
+local function line(name, value)
+    if not value then
+        return ""
     end
-    -- The daemon joins lines of one name, so this server's own entry ends each chain.
-    add("X-Forwarded-For", server.header(request, "x-forwarded-for"))
-    add("X-Forwarded-For", server.peers(request))
-    add("X-Forwarded-Proto", server.header(request, "x-forwarded-proto"))
-    add("X-Forwarded-Proto", server.scheme(request))
-    add("X-Forwarded-Host", server.host(request))
-    add("X-Forwarded-Method", server.method(request))
-    add("X-Forwarded-Uri", server.target(request))
-    return table.concat(lines, "\r\n") .. "\r\n\r\n"
+    -- A plain search is far cheaper than a pattern, and nearly always finds nothing.
+    if value:find("\r", 1, true) or value:find("\n", 1, true) then
+        value = value:gsub("[\r\n]", " ")
+    end
+    return name .. ": " .. value .. "\r\n"
 end
 
--- Returns the answer, whose headers' names are in lower case. It raises an error if there is none.
-local function exchange(connection, question)
-    assert(connection:send(question))
-    local status = assert(connection:receive("*l")):match("^HTTP/1%.%d (%d+)")
-    local answer = { status = assert(tonumber(status), "this is not HTTP"), headers = {}, body = "" }
-    while true do
-        local name, value = assert(connection:receive("*l")):match("^([^:]+): *(.*)")
-        if not name then
-            break
+local function describe(server, request)
+    local own = ""
+    for index = 1, #CLIENT_KEYS do
+        local value = server.header(request, CLIENT_KEYS[index])
+        if value then
+            own = own .. line(CLIENT_HEADERS[index], value)
         end
+    end
+    -- The daemon joins lines of one name, so this server's own entry ends each chain.
+    return "GET /check HTTP/1.1\r\nHost: bot-filter\r\n" .. own
+        .. line("X-Forwarded-For", server.header(request, "x-forwarded-for"))
+        .. line("X-Forwarded-For", server.peers(request))
+        .. line("X-Forwarded-Proto", server.header(request, "x-forwarded-proto"))
+        .. line("X-Forwarded-Proto", server.scheme(request))
+        .. line("X-Forwarded-Host", server.host(request))
+        .. line("X-Forwarded-Method", server.method(request))
+        .. line("X-Forwarded-Uri", server.target(request))
+        .. "\r\n"
+end
+
+-- The answer's headers have their names in lower case.
+local function parse(head)
+    local status = assert(tonumber(head:match("^HTTP/1%.%d (%d+)")), "this is not HTTP")
+    local answer = { status = status, headers = {}, body = "" }
+    for name, value in head:gmatch("\n([^:\r\n]+): *([^\r\n]*)") do
         answer.headers[name:lower()] = value
     end
-    local length = tonumber(answer.headers["content-length"])
-    if length and length > 0 then
-        answer.body = assert(connection:receive(length))
+    answer.length = tonumber(answer.headers["content-length"])
+    answer.leaves_it_open = answer.length ~= nil and answer.headers["connection"] ~= "close"
+    return answer
+end
+
+-- Nearly every request that passes gets one of a few answers, to the byte, so each is parsed once.
+local known_answers, known_count = {}, 0
+
+-- Returns the answer. It raises an error if there is none.
+local function exchange(server, connection, question)
+    assert(connection:send(question))
+    local head, body = server.receive_head(connection)
+    if known_answers[head] then
+        return known_answers[head]
     end
-    answer.leaves_it_open = length ~= nil and answer.headers["connection"] ~= "close"
+    local answer = parse(head)
+    if answer.length and answer.length > #body then
+        body = body .. assert(connection:receive(answer.length - #body))
+    end
+    answer.body = body
+    if answer.status == 200 and answer.length == 0 then
+        if known_count == MAX_KNOWN_ANSWERS then
+            known_answers, known_count = {}, 0
+        end
+        known_answers[head], known_count = answer, known_count + 1
+    end
     return answer
 end
 
@@ -115,7 +151,7 @@ local function ask(server, question)
         if not connection then
             return nil, problem
         end
-        local has_answered, result = pcall(exchange, connection, question)
+        local has_answered, result = pcall(exchange, server, connection, question)
         if has_answered and result.leaves_it_open then
             server.keep(connection)
         else
@@ -150,10 +186,10 @@ local function check(server, request, now)
         -- The application sees the same whether or not this visitor happened to be asked about.
         take_hint(server, request, hint, now)
     elseif answer.status == 200 then
-        for _, name in ipairs(VERDICT_HEADERS) do
-            local value = answer.headers[name:lower()]
+        for index = 1, #VERDICT_KEYS do
+            local value = answer.headers[VERDICT_KEYS[index]]
             if value and value ~= "" then
-                server.set_header(request, name, value)
+                server.set_header(request, VERDICT_HEADERS[index], value)
             end
         end
     end

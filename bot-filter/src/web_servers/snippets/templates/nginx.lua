@@ -52,20 +52,36 @@ function nginx.warn(_, text)
     ngx.log(ngx.ERR, text)
 end
 
+local POOL = { pool = "bot-filter", pool_size = 64 }
+local HOST, PORT = ADDRESS:match("^(.+):(%d+)$")
+PORT = not ADDRESS:find("^unix:") and tonumber(PORT)
+
 function nginx.connect()
-    local connection, options = ngx.socket.tcp(), { pool = "bot-filter", pool_size = 64 }
+    local connection = ngx.socket.tcp()
     connection:settimeout(TIMEOUT_SECONDS * 1000)
     local is_connected, problem
-    if ADDRESS:find("^unix:") then
-        is_connected, problem = connection:connect(ADDRESS, options)
+    if PORT then
+        is_connected, problem = connection:connect(HOST, PORT, POOL)
     else
-        local host, port = ADDRESS:match("^(.+):(%d+)$")
-        is_connected, problem = connection:connect(host, tonumber(port), options)
+        is_connected, problem = connection:connect(ADDRESS, POOL)
     end
     if not is_connected then
         return nil, problem
     end
     return connection, nil, connection:getreusedtimes() > 0
+end
+
+local MAX_HEAD_BYTES = 65536
+
+-- Returns the answer's head, and as much of its body as came with that.
+function nginx.receive_head(connection)
+    local text = ""
+    repeat
+        assert(#text < MAX_HEAD_BYTES, "this is not HTTP")
+        text = text .. assert(connection:receiveany(MAX_HEAD_BYTES))
+    until text:find("\r\n\r\n", 1, true)
+    local _, last = text:find("\r\n\r\n", 1, true)
+    return text:sub(1, last), text:sub(last + 1)
 end
 
 function nginx.keep(connection)
