@@ -12,6 +12,7 @@ use crate::{
     networks::Networks,
     protection::Protection,
     request::client::Client,
+    rules::Fitting,
 };
 
 /// Long enough for a look-up or a download to be tried again.
@@ -34,6 +35,8 @@ pub struct Facts<'a> {
     /// It is a verified crawler, and asks for what robots.txt has long disallowed.
     pub breaks_robots: bool,
     pub pass: Option<Pass>,
+    /// `None` leaves it to the rules to work out.
+    pub fitting: Option<&'a Fitting>,
     /// Its web server can deliver the challenge's page.
     pub can_be_challenged: bool,
     pub is_dry_run: bool,

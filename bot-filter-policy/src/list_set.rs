@@ -1,13 +1,12 @@
 //! The lists in force, indexed so that a request looks at few of them.
 
-use std::ops::Deref;
+use std::{net::IpAddr, ops::Deref};
 
-use foldhash::HashMap;
 use ipnet::IpNet;
 
 use crate::{
     list::{List, ListSpec, Role, Standing},
-    prefixes::{Region, region_of},
+    prefixes::{REGIONS, region_of},
 };
 
 /// It never changes, so its index cannot fall behind its lists.
@@ -15,7 +14,7 @@ use crate::{
 pub struct ListSet {
     lists: Vec<List>,
     /// For each region, the indices of the lists that have a prefix in it, in order.
-    by_region: HashMap<Region, Vec<usize>>,
+    by_region: Vec<Vec<usize>>,
     lacks_allowed: bool,
     has_blocklists: bool,
     has_dropped_crawlers: bool,
@@ -25,10 +24,10 @@ pub struct ListSet {
 
 impl From<Vec<List>> for ListSet {
     fn from(lists: Vec<List>) -> Self {
-        let mut by_region = HashMap::<Region, Vec<usize>>::default();
+        let mut by_region = vec![Vec::new(); REGIONS];
         for (index, list) in lists.iter().enumerate() {
             for region in list.parts().flat_map(|part| part.regions()) {
-                let indices = by_region.entry(*region).or_default();
+                let indices = &mut by_region[usize::from(*region)];
                 if indices.last() != Some(&index) {
                     indices.push(index);
                 }
@@ -85,8 +84,19 @@ impl ListSet {
 
     #[inline]
     fn near(&self, prefix: IpNet) -> impl Iterator<Item = &List> {
-        let indices = self.by_region.get(&region_of(prefix.addr())).map_or(&[][..], Vec::as_slice);
-        indices.iter().map(|index| &self.lists[*index])
+        self.indices_near(prefix.addr()).iter().map(|index| &self.lists[*index])
+    }
+
+    #[inline]
+    fn indices_near(&self, address: IpAddr) -> &[usize] {
+        self.by_region.get(usize::from(region_of(address))).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether the list with this index holds the address.
+    #[inline]
+    pub fn holds(&self, index: usize, address: IpAddr) -> bool {
+        self.indices_near(address).contains(&index)
+            && self.lists[index].covering(address.into()).is_some()
     }
 
     pub fn has_blocklists(&self) -> bool {

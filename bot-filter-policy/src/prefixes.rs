@@ -6,6 +6,7 @@ use ipnet::{IpNet, IpSubnets, Ipv4Subnets, Ipv6Subnets};
 
 /// A part of the address space: each IPv4 /8 is one, and all of IPv6 is one more.
 pub type Region = u16;
+pub const REGIONS: usize = 257;
 
 pub fn region_of(address: IpAddr) -> Region {
     match address {

@@ -8,11 +8,12 @@ use super::{entries::Entries, line::MAX_LINE_BYTES, pieces::Pieces};
 use crate::{text::decode, unpack::unpack};
 
 /// Large enough that handing a block to a thread costs nothing, and small enough to stay in its cache.
-const BLOCK_BYTES: usize = 512 << 10;
+pub const BLOCK_BYTES: usize = 512 << 10;
 
 #[derive(Default)]
 pub struct Blocks {
     input: Option<Box<dyn Read + Send>>,
+    block_bytes: usize,
     /// The start of the line that the last block ended in.
     partial: Vec<u8>,
     is_at_the_start: bool,
@@ -27,6 +28,7 @@ impl Blocks {
         match unpack(input) {
             Ok(plain) => Self {
                 input: Some(Box::new(decode(plain))),
+                block_bytes: BLOCK_BYTES,
                 is_at_the_start: true,
                 ..Self::default()
             },
@@ -34,16 +36,22 @@ impl Blocks {
         }
     }
 
+    /// For a stream that is open beside many others. A block is still as long as its line needs.
+    pub fn of_about(self, block_bytes: usize) -> Self {
+        Self { block_bytes, ..self }
+    }
+
     pub fn failed(error: io::Error) -> Self {
         Self { error: Some(error), ..Self::default() }
     }
 
     fn next_physical_lines(&mut self) -> Option<Vec<u8>> {
-        let mut block = Vec::with_capacity(self.partial.len() + BLOCK_BYTES);
+        let mut block = Vec::with_capacity(self.partial.len() + self.block_bytes);
         block.append(&mut self.partial);
         loop {
             let start = block.len();
-            let read = self.input.as_mut()?.take(BLOCK_BYTES as u64).read_to_end(&mut block);
+            let read = self.input.as_mut()?.take(self.block_bytes as u64).read_to_end(&mut block);
+            let is_at_the_end = read.as_ref().is_ok_and(|length| *length < self.block_bytes);
             if std::mem::take(&mut self.is_at_the_start) {
                 self.entries = Entries::starting(&block);
             }
@@ -52,13 +60,13 @@ impl Blocks {
             }
             let whole = memrchr(b'\n', &block[start..]).map_or(0, |at| start + at + 1);
             match read {
-                Ok(BLOCK_BYTES) if whole == 0 => {
+                Ok(_) if is_at_the_end => self.input = None,
+                Ok(_) if whole == 0 => {
                     // What is kept is enough to show that the line is too long.
                     block.truncate(MAX_LINE_BYTES + MAX_LINE_BYTES / 2);
                     continue;
                 }
-                Ok(BLOCK_BYTES) => self.partial = block.split_off(whole),
-                Ok(_) => self.input = None,
+                Ok(_) => self.partial = block.split_off(whole),
                 Err(error) => {
                     block.truncate(whole);
                     (self.input, self.error) = (None, Some(error));

@@ -31,7 +31,7 @@ mod wrapper;
 pub use choice::{Choice, FormatName};
 pub use field_key::FieldKey;
 pub use format::{Format, Reader};
-pub use input::Blocks;
+pub use input::{BLOCK_BYTES, Blocks};
 pub use line::{MAX_LINE_BYTES, lines};
 pub use pieces::Pieces;
 pub use record::{Part, Parts, Record, Unreadable};

@@ -15,7 +15,7 @@ use crate::{
     protection::learned::Lesson,
     request::{Request, client::Client},
     robots::history::Violation,
-    rules::hints::Hint,
+    rules::{Fitting, hints::Hint},
     time::Now,
 };
 
@@ -65,6 +65,10 @@ pub struct Visit<'a> {
     /// What it could be told not to ask again, if nothing stands in the way. It takes a search of the
     /// rules, so it is worked out only for a request that passes.
     pub hint: &'a (dyn Fn() -> Option<Hint> + Sync),
+    /// What [`Rules::fitting`] says of it, if the driver knows that already.
+    ///
+    /// [`Rules::fitting`]: crate::rules::Rules::fitting
+    pub fitting: Option<&'a Fitting>,
     pub counting: Counting,
 }
 
@@ -79,6 +83,7 @@ impl<'a> Visit<'a> {
             pass: None,
             can_be_challenged: true,
             hint: &|| None,
+            fitting: None,
             counting: Counting::InFull,
         }
     }

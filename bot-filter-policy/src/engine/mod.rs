@@ -134,6 +134,7 @@ impl Engine {
                 .is_some_and(|address| self.dry_ban(context, address).is_some()),
             breaks_robots: violation == Some(Violation::Settled),
             pass: visit.pass,
+            fitting: visit.fitting,
             can_be_challenged: visit.can_be_challenged,
             is_dry_run: context.is_dry_run,
         };

@@ -12,13 +12,14 @@ mod safeguards;
 mod strangers;
 mod written;
 
-use std::net::IpAddr;
+use std::{cell::LazyCell, net::IpAddr};
 
 use anyhow::{Result, bail, ensure};
 pub use recipes::Recipe;
 pub use rule::{MAX_RULES, Per, Rule, RuleAction, RuleSettings};
 
 use self::{
+    hints::Hinting,
     index::{RuleSet, WordIndex},
     outcome::MatchedRequest,
     paths::Readings,
@@ -48,7 +49,15 @@ pub struct Rules {
     challenging: RuleSet,
     /// The rules with their own `dry-run`.
     dry: RuleSet,
+    hinting: Hinting,
 }
+
+/// The rules that fit what a request asks for, whoever has sent it and whatever its answer was.
+///
+/// Finding them is most of the rules' work, and needs no state. So a replay does it on every core,
+/// and once for the requests that are alike.
+#[derive(Clone, Default)]
+pub struct Fitting(RuleSet);
 
 const TOO_MANY_REQUESTS: u16 = 429;
 
@@ -80,6 +89,7 @@ impl Rules {
                 keys.iter().any(|patterns| !patterns.is_empty())
             }),
             allows_by_list: (0..rules.len()).filter(is_allow_by_list).collect(),
+            hinting: Hinting::new(&rules, &settings),
             all: rules,
             settings,
         })
@@ -170,7 +180,7 @@ impl Rules {
             return earlier.into();
         }
         let lists = facts.protection.lists;
-        let mut matching = self.matching(request, lists, client.address);
+        let mut matching = self.matching(request, facts, client.address);
         let proxy = lists.holder(client.address.into(), ListSpec::is_proxy);
         let is_shared = proxy.is_some() || client.forwards == Forwards::Surely;
         if is_shared {
@@ -239,28 +249,42 @@ impl Rules {
     }
 
     /// The rules that match, down to the first `allow` that does.
-    fn matching(&self, request: &Request, lists: &ListSet, address: IpAddr) -> RuleSet {
+    fn matching(&self, request: &Request, facts: &Facts, address: IpAddr) -> RuleSet {
+        let lists = facts.protection.lists;
         let end = self.first_waiting(lists).unwrap_or(self.all.len());
-        let resource = || Resource::of(&request.fetch_dest, &request.accept, &request.target);
-        let matches = |index: &usize| {
+        let Fitting(fitting) = facts.fitting.cloned().unwrap_or_else(|| self.fitting(request));
+        let fitting = self.agents.narrow(fitting, &request.agent);
+        let mut matching = RuleSet::default();
+        for index in fitting.take_while(|index| *index < end) {
+            let rule = &self.all[index];
+            if (rule.from.is_empty() || rule.list.is_some_and(|list| lists.holds(list, address)))
+                && self.is_counted(rule, request.seen)
+                && rule.fits_status(request.status)
+            {
+                if rule.action == RuleAction::Allow {
+                    break;
+                }
+                matching.add(index);
+            }
+        }
+        matching
+    }
+
+    /// It depends only on the host, the method, the target, `Sec-Fetch-Dest` and `Accept`.
+    pub fn fitting(&self, request: &Request) -> Fitting {
+        let resource =
+            LazyCell::new(|| Resource::of(&request.fetch_dest, &request.accept, &request.target));
+        let fits = |index: &usize| {
             let rule = &self.all[*index];
-            let is_from = |list: &List| list.covering(address.into()).is_some();
-            self.is_counted(rule, request.seen)
-                && rule.fits_method_and_status(&request.method, request.status)
-                && rule.resource.is_none_or(|own| own == resource())
-                && (rule.from.is_empty() || list_of(rule, lists).is_some_and(is_from))
+            rule.fits_method(&request.method) && rule.resource.is_none_or(|own| own == *resource)
         };
-        let by_agent = |rules| self.agents.narrow(rules, &request.agent);
-        let rules = self
-            .fitting(request, request.only_reads(), by_agent)
-            .take_while(|index| *index < end)
-            .filter(matches);
-        rules.take_while(|index| self.all[*index].action != RuleAction::Allow).collect()
+        let choose = |rules: RuleSet| rules.filter(fits).collect();
+        Fitting(self.fitting_host_and_path(request, request.only_reads(), choose).collect())
     }
 
     /// The indices of the rules whose keys for the host and the path fit the request, among those that
     /// `choose` keeps.
-    fn fitting(
+    fn fitting_host_and_path(
         &self,
         request: &Request,
         only_reads: bool,
@@ -284,31 +308,11 @@ impl Rules {
         })
     }
 
-    /// The rules that can stop some request with this User-Agent at `/check`.
-    pub(crate) fn checked_for_agent(&self, agent: &[u8]) -> impl Iterator<Item = &Rule> {
-        let rules = self.agents.find(agent).map(|index| &self.all[index]);
-        rules.filter(|rule| self.can_stop_at_check(rule))
-    }
-
-    /// Whether a rule could stop or count this request at `/check`, if it came from some address
-    /// with some User-Agent that can have a target's hint.
-    pub(crate) fn could_match_at_check(&self, request: &Request) -> bool {
-        let counts = |index: &usize| {
-            let rule = &self.all[*index];
-            rule.is_hinted_by_target() && self.can_stop_at_check(rule)
-        };
-        self.fitting(request, true, |rules| rules.filter(counts).collect()).next().is_some()
-    }
-
-    fn can_stop_at_check(&self, rule: &Rule) -> bool {
-        rule.action != RuleAction::Allow && self.is_counted(rule, Seen::AtCheck)
-    }
-
     /// Whether a request that `/check` has seen could still count once it is logged with this status.
     pub fn may_count_in_the_log(&self, method: &str, status: u16) -> bool {
         self.counted_in_the_log
             .clone()
-            .any(|index| self.all[index].fits_method_and_status(method, status))
+            .any(|index| self.all[index].fits_status(status) && self.all[index].fits_method(method))
     }
 
     /// Each request counts once: at `/check` where it can, since that sees more.

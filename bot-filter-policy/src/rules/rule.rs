@@ -187,11 +187,16 @@ impl Rule {
         any_or_none(&self.hosts, |own| own.matches(host.as_bytes()))
     }
 
-    /// Whether its `method` and `status` fit. A request whose method is not known counts as a GET.
-    pub fn fits_method_and_status(&self, method: &str, status: u16) -> bool {
+    /// A request whose method is not known counts as a GET.
+    #[inline]
+    pub fn fits_method(&self, method: &str) -> bool {
         let method = if method.is_empty() { "GET" } else { method };
+        any_or_none(&self.methods, |own| own.eq_ignore_ascii_case(method))
+    }
+
+    #[inline]
+    pub fn fits_status(&self, status: u16) -> bool {
         any_or_none(&self.statuses, |statuses| statuses.contains(&status))
-            && any_or_none(&self.methods, |own| own.eq_ignore_ascii_case(method))
     }
 
     /// Whether `/check` leaves it to a followed log.

@@ -241,8 +241,10 @@ fn is_only_for_the_spared(rule: &Rule) -> bool {
 
 /// How a rule is likely to hit people.
 fn harm_of(rule: &Rule) -> Option<String> {
-    let is_for_any_page =
-        rule.agents.is_empty() && rule.fits_method_and_status("GET", 0) && !rule.has_narrow_paths();
+    let is_for_any_page = rule.agents.is_empty()
+        && rule.fits_method("GET")
+        && rule.statuses.is_empty()
+        && !rule.has_narrow_paths();
     let harm = match rule.action {
         RuleAction::Refuse | RuleAction::Ban { after: None, .. }
             if is_for_any_page && rule.from.is_empty() =>

@@ -94,6 +94,7 @@ impl http::Gate for Arc<Gate> {
             pass,
             can_be_challenged: !is_outdated,
             hint: &|| known_hint.unwrap_or_else(|| Hint::of(&request, &claims, rules)),
+            fitting: None,
             counting,
         };
         let answer = self.answer(&view, &visit, DNS_TIMEOUT, now).await;

@@ -7,10 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use nix::{
-    sys::resource::{Resource, getrlimit, setrlimit},
-    unistd::AccessFlags,
-};
+use nix::unistd::AccessFlags;
 use tokio::{
     runtime::Runtime,
     signal::unix::{SignalKind, signal},
@@ -43,8 +40,7 @@ pub fn run(invocation: Invocation, settings: Settings) -> Result<()> {
          or both"
     );
     // Each connection from a web server takes a descriptor.
-    let (_, hard_limit) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    setrlimit(Resource::RLIMIT_NOFILE, hard_limit, hard_limit)?;
+    files::raise_the_limit_on_open_files()?;
     sockets::require_free(&fixed.socket)?;
     fixed.fleet.as_ref().map(crate::fleet::Server::client).transpose()?;
     let _state_lock = lock_state(&fixed.state_dir)?;

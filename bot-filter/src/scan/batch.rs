@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use foldhash::HashMap;
 
-use super::{filter::Filter, source::Chunk};
+use super::{filter::Filter, fittings::KnownFittings, source::Chunk};
 use crate::{
     formats::{
         logs,
@@ -16,6 +16,7 @@ use crate::{
         identity::{catalog::Catalog, judge::Judge, verdict::Evidence},
         networks::{Networks, Owner},
         request::{self, Seen, client::Client},
+        rules::{Fitting, Rules},
     },
 };
 
@@ -26,8 +27,9 @@ pub struct Request<'a, 'n> {
     pub client: Client,
     pub claims: Claims,
     pub owner: Owner<'n>,
-    /// It is worked out only for a replay.
+    /// This and `fitting` are worked out only for a replay.
     pub sign: Option<Sign>,
+    pub fitting: Fitting,
     /// It is set once the lines around it have been seen.
     pub is_masked: bool,
     /// Its address is a proxy's or a local one, and so says nothing of who sent it.
@@ -67,7 +69,8 @@ pub struct Preparer<'n> {
     /// It needs only the lists of proxies and CDNs.
     proxies: Judge<'n>,
     filter: &'n Filter,
-    replays: bool,
+    /// `None` unless there is a replay.
+    fittings: Option<KnownFittings<'n>>,
     claims: KnownClaims,
     /// Clients come back, and the table of networks is too large for the processor's cache.
     owners: HashMap<IpAddr, Owner<'n>>,
@@ -79,14 +82,14 @@ impl<'n> Preparer<'n> {
         networks: &'n Networks,
         proxies: Judge<'n>,
         filter: &'n Filter,
-        replays: bool,
+        replayed_rules: Option<&'n Rules>,
     ) -> Self {
         Self {
             catalog,
             networks,
             proxies,
             filter,
-            replays,
+            fittings: replayed_rules.map(KnownFittings::new),
             claims: KnownClaims::default(),
             owners: HashMap::default(),
         }
@@ -128,14 +131,18 @@ impl<'n> Preparer<'n> {
         let claims = self.claims.of(&record.agent, self.catalog);
         if self.filter.keeps(&record, claims.as_deref().unwrap_or_default()) {
             let owner = self.owner_of(client.address);
-            let sign =
-                if self.replays && claims.is_none() { Sign::in_request(&record) } else { None };
+            let (mut sign, mut fitting) = (None, Fitting::default());
+            if let Some(fittings) = &mut self.fittings {
+                sign = if claims.is_none() { Sign::in_request(&record) } else { None };
+                fitting = fittings.of(&record);
+            }
             batch.requests.push(Request {
                 record,
                 client,
                 claims,
                 owner,
                 sign,
+                fitting,
                 is_masked: false,
                 is_hidden,
             });

@@ -1,6 +1,6 @@
 //! Keeps judged requests after their chunk is gone, until a replay's time has come to them.
 
-use std::{borrow::Cow, net::IpAddr};
+use std::{borrow::Cow, hint::black_box, net::IpAddr};
 
 use jiff::Timestamp;
 
@@ -12,7 +12,9 @@ use crate::{
     formats::logs::{Parts, Record},
     logs::Claims,
     outcomes::Sign,
-    policy::{identity::verdict::Judgement, networks::Owner, request::client::Client},
+    policy::{
+        identity::verdict::Judgement, networks::Owner, request::client::Client, rules::Fitting,
+    },
 };
 
 /// A line is put in its place if that is at most this many lines away. At 100 requests a second,
@@ -21,6 +23,7 @@ pub const MAX_HELD: usize = 30_000;
 const MAX_TEXT_BYTES: usize = 32 << 20;
 /// Buffers that never have to grow stay side by side in memory, in the order in which they are used.
 const USUAL_TEXT_BYTES: usize = 256;
+const READ_AHEAD: usize = 32;
 
 #[derive(Clone)]
 pub struct JudgedClaim {
@@ -43,6 +46,7 @@ struct Slot<'n> {
     claims: Claims,
     owner: Owner<'n>,
     sign: Option<Sign>,
+    fitting: Fitting,
     is_masked: bool,
     is_hidden: bool,
     claim: Option<Box<JudgedClaim>>,
@@ -50,8 +54,16 @@ struct Slot<'n> {
 
 impl<'n> Slot<'n> {
     fn new(request: &Request<'_, 'n>, claim: Option<&JudgedClaim>, mut text: Vec<u8>) -> Self {
-        let Request { ref record, client, ref claims, owner, sign, is_masked, is_hidden } =
-            *request;
+        let Request {
+            ref record,
+            client,
+            ref claims,
+            owner,
+            sign,
+            ref fitting,
+            is_masked,
+            is_hidden,
+        } = *request;
         let Record { time, peer, status, bytes, has_user, parts, .. } = *record;
         let texts = [&record.host, &record.method, &record.target, &record.agent, &record.referer];
         text.reserve_exact(texts.iter().map(|part| part.len()).sum());
@@ -73,6 +85,7 @@ impl<'n> Slot<'n> {
             claims,
             owner,
             sign,
+            fitting: fitting.clone(),
             is_masked,
             is_hidden,
             claim,
@@ -123,6 +136,7 @@ impl<'n> Slot<'n> {
                 claims: self.claims.take(),
                 owner,
                 sign,
+                fitting: self.fitting.clone(),
                 is_masked,
                 is_hidden,
             },
@@ -137,6 +151,7 @@ pub struct Held<'n> {
     slots: Vec<Slot<'n>>,
     free: Vec<usize>,
     text_bytes: usize,
+    pops: usize,
     /// A line with no time stays beside the line before it.
     latest_time: Timestamp,
 }
@@ -164,12 +179,27 @@ impl<'n> Held<'n> {
 
     /// The earliest request.
     pub fn pop(&mut self) -> Option<(Turn, Request<'_, 'n>, Option<&JudgedClaim>)> {
+        if self.pops.is_multiple_of(READ_AHEAD) {
+            self.read_ahead();
+        }
+        self.pops += 1;
         let turn = self.order.pop()?;
         self.free.push(turn.slot);
         let slot = &mut self.slots[turn.slot];
         self.text_bytes -= slot.text.len();
         let (request, claim) = slot.request();
         Some((turn, request, claim))
+    }
+
+    /// A slot has left the processor's cache by its turn. Touching many in one short loop lets the
+    /// processor fetch them side by side, where a replay would wait for each.
+    fn read_ahead(&self) {
+        const CACHE_LINE: usize = 64;
+        for index in self.order.next_slots().take(READ_AHEAD) {
+            let Slot { text, ends, time, client, fitting, .. } = &self.slots[index];
+            black_box((ends[0], time.is_some(), client.is_direct, fitting.clone()));
+            black_box(text.iter().step_by(CACHE_LINE).fold(0, |all, byte| all | byte));
+        }
     }
 
     /// How many requests came too late to be put in their place.

@@ -1,14 +1,30 @@
 //! Reads several logs at once, so that their lines come in order of time.
 
-use std::{cmp::Reverse, io, path::PathBuf, sync::Arc};
+use std::{
+    cmp::Reverse,
+    collections::BinaryHeap,
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+    thread,
+};
 
 use jiff::Timestamp;
 
-use super::source::{Chunk, Log, Source};
-use crate::formats::logs::{Choice, Format, Reader, lines};
+use super::{
+    pipeline,
+    source::{Chunk, Log, Source},
+};
+use crate::{
+    formats::logs::{BLOCK_BYTES, Choice, Format, Reader, lines},
+    system::files,
+};
 
 /// Where logs overlap, their lines come in short runs. A thread takes this much of them at once.
 const BATCH_BYTES: usize = 256 << 10;
+/// Each open log holds a block, so the blocks are smaller where there are many logs.
+const BYTES_FOR_ALL_BLOCKS: usize = 8 << 20;
+const MIN_BLOCK_BYTES: usize = 16 << 10;
 
 /// A log that is being read, and what is left of its latest chunk.
 struct Cursor<'a> {
@@ -64,53 +80,99 @@ impl<'a> Cursor<'a> {
     }
 }
 
+/// A log that has not been opened for its turn.
+struct Waiting {
+    start: Timestamp,
+    file: usize,
+    /// `None` if a first look has not shown it.
+    format: Option<Arc<Format>>,
+}
+
+impl Waiting {
+    fn look_at(file: usize, path: &Path, choice: &Choice) -> Self {
+        // A pipe can be opened only once.
+        let log = (path.is_file() && path != "-").then(|| Log::open(file, path, choice));
+        let Some(Cursor { next, chunk, .. }) = log.and_then(|log| Cursor::advance(log).ok()) else {
+            return Self { start: Timestamp::MIN, file, format: None };
+        };
+        Self { start: next, file, format: Some(chunk.format).filter(|format| format.is_known()) }
+    }
+}
+
 pub struct Merged<'a> {
     paths: &'a [PathBuf],
     choice: &'a Choice,
     /// The logs whose time has not come, latest first. Rotated files thus take no memory at once.
-    closed: Vec<(Timestamp, usize)>,
-    open: Vec<Cursor<'a>>,
+    waiting: Vec<Waiting>,
+    /// For each file, its cursor while it is open.
+    cursors: Vec<Option<Cursor<'a>>>,
+    /// The time of each open log's next line, and its file.
+    turns: BinaryHeap<Reverse<(Timestamp, usize)>>,
     failures: Vec<(usize, io::Error)>,
 }
 
 impl<'a> Merged<'a> {
     pub fn new(paths: &'a [PathBuf], choice: &'a Choice) -> Self {
-        let start_of = |(file, path): (usize, &PathBuf)| {
-            // A pipe can be opened only once.
-            let log = (path.is_file() && path != "-").then(|| Log::open(file, path, choice));
-            let cursor = log.and_then(|log| Cursor::advance(log).ok());
-            (cursor.map_or(Timestamp::MIN, |cursor| cursor.next), file)
+        // Logs that overlap are all open at once. One that cannot be opened is reported.
+        let _ = files::raise_the_limit_on_open_files();
+        // Finding a format takes as long as reading thousands of lines, so every core does some.
+        let threads = pipeline::threads();
+        let look_from = |first: usize| {
+            let share = paths.iter().enumerate().skip(first).step_by(threads);
+            share.map(|(file, path)| Waiting::look_at(file, path, choice)).collect::<Vec<_>>()
         };
-        let mut closed: Vec<_> = paths.iter().enumerate().map(start_of).collect();
-        closed.sort_by_key(|start| Reverse(*start));
-        Self { paths, choice, closed, open: Vec::new(), failures: Vec::new() }
+        let mut waiting: Vec<Waiting> = thread::scope(|scope| {
+            let shares: Vec<_> =
+                (0..threads).map(|first| scope.spawn(move || look_from(first))).collect();
+            shares
+                .into_iter()
+                .flat_map(|share| share.join().expect("reading does not panic"))
+                .collect()
+        });
+        waiting.sort_by_key(|log| Reverse((log.start, log.file)));
+        let cursors = paths.iter().map(|_| None).collect();
+        Self { paths, choice, waiting, cursors, turns: BinaryHeap::new(), failures: Vec::new() }
+    }
+
+    fn open(&mut self, Waiting { file, format, .. }: Waiting) {
+        let mut log = Log::open(file, &self.paths[file], self.choice);
+        if let Some(format) = format {
+            let share = BYTES_FOR_ALL_BLOCKS / self.paths.len();
+            log = log.in_blocks_of(share.clamp(MIN_BLOCK_BYTES, BLOCK_BYTES), format);
+        }
+        self.go_on_with(log);
     }
 
     fn go_on_with(&mut self, log: Log<'a>) {
         match Cursor::advance(log) {
-            Ok(cursor) => self.open.push(cursor),
+            Ok(cursor) => {
+                let file = cursor.chunk.file;
+                self.turns.push(Reverse((cursor.next, file)));
+                self.cursors[file] = Some(cursor);
+            }
             Err(ended) => self.failures.extend(ended.failure()),
         }
     }
 
+    /// The time of the earliest line of the open logs.
+    fn next_turn(&self) -> Timestamp {
+        self.turns.peek().map_or(Timestamp::MAX, |Reverse((time, _))| *time)
+    }
+
     fn next_run(&mut self) -> Option<Chunk> {
-        let earliest = |open: &[Cursor]| open.iter().map(|cursor| cursor.next).min();
-        while let Some((_, file)) =
-            self.closed.pop_if(|(start, _)| earliest(&self.open).is_none_or(|next| *start <= next))
-        {
-            self.go_on_with(Log::open(file, &self.paths[file], self.choice));
+        while self.waiting.last().is_some_and(|log| log.start <= self.next_turn()) {
+            let log = self.waiting.pop()?;
+            self.open(log);
         }
-        let first = (0..self.open.len())
-            .min_by_key(|index| (self.open[*index].next, self.open[*index].chunk.file))?;
-        let others = self.open.iter().enumerate().filter(|(index, _)| *index != first);
-        let others = others
-            .map(|(_, cursor)| cursor.next)
-            .chain(self.closed.last().map(|(start, _)| *start));
-        let limit = others.min().unwrap_or(Timestamp::MAX);
-        let cursor = &mut self.open[first];
+        let Reverse((_, file)) = self.turns.pop()?;
+        let next_start = self.waiting.last().map_or(Timestamp::MAX, |log| log.start);
+        let limit = self.next_turn().min(next_start);
+        let cursor = self.cursors[file].as_mut()?;
         let run = cursor.run(limit);
-        if cursor.position == cursor.chunk.bytes.len() {
-            let finished = self.open.swap_remove(first);
+        if cursor.position < cursor.chunk.bytes.len() {
+            self.turns.push(Reverse((cursor.next, file)));
+        } else {
+            let finished = self.cursors[file].take()?;
             self.go_on_with(finished.log);
         }
         Some(run)

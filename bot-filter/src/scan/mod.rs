@@ -6,6 +6,7 @@ mod export;
 mod files;
 mod filter;
 mod findings;
+mod fittings;
 mod held;
 mod intent;
 mod leaders;
@@ -120,7 +121,8 @@ pub fn run(job: Job, export: Option<Export>, settings: &Settings) -> Result<Repo
         standalone.verifier.lists().iter().filter(is_of_proxies).cloned().collect();
     let lists = ListSet::from(lists);
     let proxies = Judge { lists: &lists, uses_dns: false, refetches: false, now: started };
-    let preparer = Preparer::new(&settings.catalog, &networks, proxies, job.filter, job.replays);
+    let replayed_rules = job.replays.then_some(&settings.policy.rules);
+    let preparer = Preparer::new(&settings.catalog, &networks, proxies, job.filter, replayed_rules);
     let mut source: Box<dyn Source> = if job.replays && job.logs.len() > 1 {
         Box::new(Merged::new(job.logs, &settings.logs))
     } else {
@@ -192,7 +194,8 @@ impl<'n> Scan<'_, 'n> {
                 judged_claims.push(JudgedClaim { judgement, breaks_robots });
             } else if judgement.evidence == Evidence::AwaitsDns {
                 let (record, claims) = (request.record.clone().into_owned(), Some(claims.clone()));
-                self.waiting.push(Request { record, claims, ..*request });
+                let fitting = request.fitting.clone();
+                self.waiting.push(Request { record, claims, fitting, ..*request });
             } else {
                 self.count(request, &judgement);
             }

@@ -46,12 +46,25 @@ impl Order {
         let turn = Turn { round, time, arrival: self.arrivals, slot };
         self.arrivals += 1;
         self.late += u64::from(is_late);
-        let later = self.queue.iter().rev().take(NEAR).take_while(|other| turn < **other).count();
-        if later < NEAR {
-            self.queue.insert(self.queue.len() - later, turn);
-        } else {
-            self.others.push(Reverse(turn));
+        if self.queue.back().is_none_or(|last| *last < turn) {
+            return self.queue.push_back(turn);
         }
+        let (mut first, mut end) = (self.queue.len().saturating_sub(NEAR), self.queue.len());
+        if first > 0 && turn < self.queue[first] {
+            return self.others.push(Reverse(turn));
+        }
+        // A `VecDeque` has no binary search of a part of it.
+        while first < end {
+            let middle = first.midpoint(end);
+            (first, end) =
+                if self.queue[middle] < turn { (middle + 1, end) } else { (first, middle) };
+        }
+        self.queue.insert(first, turn);
+    }
+
+    /// The slots of the items that will probably leave next.
+    pub fn next_slots(&self) -> impl Iterator<Item = usize> {
+        self.queue.iter().map(|turn| turn.slot)
     }
 
     pub fn pop(&mut self) -> Option<Turn> {

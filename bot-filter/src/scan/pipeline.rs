@@ -24,6 +24,10 @@ use crate::system::sync::locked;
 /// Counting is about a third of the work, so more threads would only wait.
 const MAX_THREADS: usize = 4;
 
+pub fn threads() -> usize {
+    thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS))
+}
+
 /// Gives out turns with a baton.
 struct Relay<T> {
     /// Where the baton arrives after the latest turn.
@@ -87,9 +91,8 @@ pub fn run<'n>(
             }
         }
     };
-    let threads = thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS));
     thread::scope(|scope| {
-        let threads: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
+        let threads: Vec<_> = (0..threads()).map(|_| scope.spawn(work)).collect();
         let outcome = |thread: thread::ScopedJoinHandle<Result<()>>| {
             thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         };

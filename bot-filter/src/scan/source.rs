@@ -35,6 +35,11 @@ impl<'a> Log<'a> {
         Self { file, choice, blocks, format: None }
     }
 
+    /// For a log whose format has been found in a whole block, so that smaller ones will do.
+    pub fn in_blocks_of(self, block_bytes: usize, format: Arc<Format>) -> Self {
+        Self { blocks: self.blocks.of_about(block_bytes), format: Some(format), ..self }
+    }
+
     /// The file, and why it ended early if it did.
     pub fn failure(self) -> Option<(usize, io::Error)> {
         Some((self.file, self.blocks.error?))

@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tempfile::NamedTempFile;
 
 pub fn folder_of(path: &Path) -> &Path {
@@ -82,4 +83,9 @@ pub fn set_aside(path: &Path) -> Result<PathBuf> {
         .context("no free name")?;
     fs::rename(path, &kept).with_context(|| format!("cannot set {} aside", path.display()))?;
     Ok(kept)
+}
+
+pub fn raise_the_limit_on_open_files() -> Result<()> {
+    let (_, hard_limit) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    Ok(setrlimit(Resource::RLIMIT_NOFILE, hard_limit, hard_limit)?)
 }

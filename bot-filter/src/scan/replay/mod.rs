@@ -92,12 +92,18 @@ impl<'a> Replay<'a> {
     /// The clock at a request's turn. A round goes back in time, so it starts with no bans and no counts.
     fn now(&mut self, turn: Turn) -> Now {
         if self.start.take_if(|start| start.round != turn.round).is_some() {
-            self.skipped_before = self.skipped();
-            (self.engine, self.ledger, self.next_tick) = <_>::default();
-            self.passes.clear();
+            self.start_again();
         }
         let start: Timestamp = self.start.get_or_insert(turn).time;
         Now { wall: turn.time, uptime: turn.time.duration_since(start).unsigned_abs() }
+    }
+
+    /// An engine is so large that every request would pay for its room on the stack, if this were inlined.
+    #[inline(never)]
+    fn start_again(&mut self) {
+        self.skipped_before = self.skipped();
+        (self.engine, self.ledger, self.next_tick) = <_>::default();
+        self.passes.clear();
     }
 
     /// Returns what would have happened, and the rule, list or policy key that was the cause.
@@ -187,7 +193,8 @@ impl<'a> Replay<'a> {
     ) -> Option<Stop> {
         let visit =
             Visit::new(request, logged.client, logged.claims.as_deref().unwrap_or_default());
-        let visit = Visit { pass: self.pass_of(logged.client.address, context.now), ..visit };
+        let pass = self.pass_of(logged.client.address, context.now);
+        let visit = Visit { pass, fitting: Some(&logged.fitting), ..visit };
         let robots = |_: &_| claim.breaks_robots.then_some(Violation::Settled);
         let answer = self.engine.decide(context, &visit, claim.judgement.clone(), robots);
         if !answer.effects.is_empty() {
