@@ -1,6 +1,7 @@
 //! Measures bot-filter beside its peers. Every target is a ratio within one run.
 
 mod bulk;
+mod empty_handler;
 mod fleet;
 mod flood;
 mod history;
@@ -14,6 +15,7 @@ mod rules;
 mod samples;
 mod scale;
 mod scan;
+mod servers;
 mod signatures;
 mod start;
 mod swarm;
@@ -47,6 +49,7 @@ fn measure(part: Part, lists: &samples::Lists, options: &Options) -> Result<()> 
         Part::Start => start::run(lab, lists),
         Part::Bulk => bulk::run(lab),
         Part::Requests => requests::run(lab),
+        Part::Servers => servers::run(lab),
         Part::Scale => scale::run(lab, lists, options.chart.as_deref())?,
         Part::Nftables => nftables::run(lab)?,
         Part::Flood => flood::run(lab),

@@ -15,6 +15,7 @@ pub enum Part {
     Fleet,
     Flood,
     Requests,
+    Servers,
     Scan,
     Tables,
     Rules,

@@ -6,16 +6,23 @@ use std::{
 };
 
 use lab::{
-    BROWSER, GOOGLEBOT, Lab, Outcome, Site,
+    BROWSER, GOOGLEBOT, Lab, Outcome, Process, Site,
     http::{CHECKS, check},
     proxy::{Proxy, backend},
 };
 
-use crate::results::{at_least, at_most, print, typical};
+use crate::results::{Ratios, at_most, print, typical};
 
-const ROUNDS: usize = 11;
-/// After 11 rounds a ratio is still uncertain by about 0.05, which is too much to judge a target by.
-const ROUNDS_WITH_A_TARGET: usize = 61;
+pub const ROUNDS: usize = 21;
+pub const VISITOR: &str = "User-Agent: Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 \
+                           (KHTML, like Gecko) Chrome/140.0.0.0 Safari/537.36";
+
+/// nginx hands each request to itself once more, which is the least that a proxy in front can cost.
+const ONE_MORE_HOP: &str = "proxy_http_version 1.1; proxy_set_header Connection '';
+    upstream hop { server 127.0.0.1:8081; keepalive 128; keepalive_requests 1000000; }
+    upstream site { server 127.0.0.1:8080; keepalive 128; }
+    server { listen [::]:80 ipv6only=off; location / { proxy_pass http://hop; } }
+    server { listen 127.0.0.1:8081; location / { proxy_pass http://site; } }";
 
 /// Requests a second.
 pub fn wrk(lab: &Lab, url: &str, seconds: u32, headers: &[&str]) -> f64 {
@@ -40,38 +47,46 @@ pub fn compare(
     target: Option<f64>,
     mut rates: impl FnMut() -> [f64; 2],
 ) -> [String; 5] {
-    let count = if target.is_some() { ROUNDS_WITH_A_TARGET } else { ROUNDS };
-    let rounds: Vec<[f64; 2]> = (0..count).map(|_| rates()).collect();
+    let rounds: Vec<[f64; 2]> = (0..ROUNDS).map(|_| rates()).collect();
     let [without, with] = [0, 1]
         .map(|side| format!("{:.0}", typical(rounds.iter().map(|round| round[side]).collect())));
-    let ratio = typical(rounds.iter().map(|[without, with]| with / without).collect());
+    let ratio = Ratios::new(rounds.iter().map(|[without, with]| with / without));
     [
         name,
         without,
         with,
-        format!("{ratio:.2}"),
-        target.map(|least| at_least(ratio, least)).unwrap_or_default(),
+        ratio.to_string(),
+        target.map(|least| ratio.at_least(least)).unwrap_or_default(),
     ]
 }
 
 pub fn run(lab: &Lab) {
+    let _backend = backend(lab);
+    let mut rows = Vec::new();
+    let through = |server: Process| {
+        let rate = wrk(lab, "http://127.0.0.1/", 1, &[VISITOR]);
+        assert!(!server.log().contains("did not answer"), "{}", server.log());
+        rate
+    };
+    let beside_a_hop = |options: &str| {
+        let hop = through(Proxy::Nginx.start_site(lab, None, ONE_MORE_HOP));
+        [hop, through(Proxy::Nginx.start(lab, Some(&format!("--direct --check-all {options}"))))]
+    };
+    let socket = format!("--listen unix:{}", lab.path("check.sock").display());
+    let daemon = lab.run(&format!("--no-dns {socket}"));
+    let case = "nginx asks over a Unix socket, beside one more hop";
+    let over_a_socket = compare(case.into(), Some(1.0), || beside_a_hop(&socket));
+    drop(daemon);
+
     let _daemon =
         lab.listen("--iface web0 --no-dns --ban-impostors --ban-after 1 --ban-breaker 1000");
-    let _backend = backend(lab);
-    let visitor = "User-Agent: Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 \
-                   (KHTML, like Gecko) Chrome/140.0.0.0 Safari/537.36";
-    let mut rows = Vec::new();
-    for proxy in Proxy::ALL {
-        let rate = |snippet| {
-            let _proxy = proxy.start(lab, snippet);
-            wrk(lab, "http://127.0.0.1/", 1, &[visitor])
-        };
-        rows.push(compare(
-            format!("Visitors through {proxy:?}"),
-            (proxy == Proxy::Nginx).then_some(0.9),
-            || [None, Some("--direct")].map(rate),
-        ));
+    for (proxy, target) in [(Proxy::Nginx, Some(0.9)), (Proxy::Apache, None)] {
+        rows.push(compare(format!("Visitors through {proxy:?}"), target, || {
+            [None, Some("--direct")].map(|snippet| through(proxy.start(lab, snippet)))
+        }));
     }
+    let case = "nginx asks over TCP, beside one more hop";
+    rows.extend([compare(case.into(), Some(1.0), || beside_a_hop("")), over_a_socket]);
     for (case, agent) in [("a visitor", BROWSER), ("Googlebot", GOOGLEBOT)] {
         let rate = |path| {
             wrk(

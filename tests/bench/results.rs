@@ -1,5 +1,7 @@
 //! Sums rounds up, and prints them beside their targets.
 
+use std::fmt;
+
 use comfy_table::{Table, presets};
 
 pub fn print<const N: usize>(
@@ -26,4 +28,31 @@ pub fn at_most(value: f64, target: f64) -> String {
 
 pub fn at_least(value: f64, target: f64) -> String {
     format!("≥ {target:.2} {}", if value >= target { "met" } else { "MISSED" })
+}
+
+/// The ratio in each of several rounds. It is shown as the typical one.
+pub struct Ratios(Vec<f64>);
+
+impl Ratios {
+    pub fn new(rounds: impl IntoIterator<Item = f64>) -> Self {
+        let mut ratios: Vec<f64> = rounds.into_iter().collect();
+        ratios.sort_by(f64::total_cmp);
+        Self(ratios)
+    }
+
+    /// A target is met or missed only if the whole middle half of the rounds says so.
+    pub fn at_least(&self, target: f64) -> String {
+        let quarter = self.0.len() / 4;
+        let (low, high) = (self.0[quarter], self.0[self.0.len() - 1 - quarter]);
+        if low < target && target <= high {
+            return format!("≥ {target:.2}, on either side: {low:.2} to {high:.2}");
+        }
+        at_least(low, target)
+    }
+}
+
+impl fmt::Display for Ratios {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{:.2}", typical(self.0.clone()))
+    }
 }

@@ -4,9 +4,11 @@ use std::{fs, fs::File, io::Write, net::Ipv4Addr, time::Instant};
 
 use lab::{
     BROWSER, Lab, Process, Site, eventually,
-    http::CHECKS,
+    http::{CHECKS, check},
     proxy::{Proxy, backend},
-    sh, traffic,
+    sh,
+    swarm::solve,
+    traffic,
     traffic::Hit,
 };
 
@@ -19,6 +21,9 @@ use crate::{
 
 const LOGIN_RULE: &str =
     "[[rule]]\nname = 'login'\npath = '/wp-login.php'\naction = 'ban 10m'\nafter = '5/10m'\n";
+/// The challenge stops any request whose pass is no good, and that fails the benchmark.
+const BUDGET_AND_CHALLENGE: &str = "rule = [{name = 'challenge', action = 'challenge'}, \
+                                    {name = 'budget', action = 'budget 100000000/m'}]";
 const LAST_CLIENT: &str = "198.51.100.99";
 
 pub fn run(lab: &Lab, lists: &Lists) {
@@ -48,9 +53,18 @@ fn at_check(lab: &Lab) {
     ];
     let rate = |path| wrk(lab, &format!("http://{CHECKS}/{path}"), 1, &headers);
     let mut rows =
-        vec![compare("/check with 100 rules, beside an empty handler".into(), Some(0.8), || {
+        vec![compare("/check with 100 rules, beside an empty handler".into(), Some(0.85), || {
             ["ping", "check"].map(rate)
         })];
+    drop(daemon);
+
+    lab.configure(BUDGET_AND_CHALLENGE);
+    let daemon = lab.listen("--no-dns");
+    let pass = solve(&check("203.0.113.9", BROWSER, &["X-Forwarded-Uri: /challenge"]));
+    let headers = [&headers[..], &[&pass]].concat();
+    let rate = |path| wrk(lab, &format!("http://{CHECKS}/{path}"), 1, &headers);
+    let case = "/check with a good pass under a budget, beside an empty handler";
+    rows.push(compare(case.into(), Some(0.8), || ["ping", "check"].map(rate)));
     drop(daemon);
 
     lab.configure("recipe = ['git-forge', 'trap', 'probes']");
@@ -175,12 +189,32 @@ fn append(lab: &Lab, lines: &str) {
     log.write_all(lines.as_bytes()).unwrap();
 }
 
+/// Deals the log's lines out to this many files in turn, so that all cover the same time, as the logs
+/// of a server's sites do. Returns their names.
+fn deal_out(lab: &Lab, count: usize) -> Vec<String> {
+    let mut files = vec![String::new(); count];
+    for (index, line) in lab.read("combined").split_inclusive('\n').enumerate() {
+        files[index % count].push_str(line);
+    }
+    let write = |(index, lines)| {
+        let name = format!("sites-{count}/{index}.log");
+        lab.write(&name, lines);
+        name
+    };
+    files.into_iter().enumerate().map(write).collect()
+}
+
 fn replaying(lab: &Lab, lists: &Lists) -> Vec<[String; 4]> {
     write_inputs(lab, lists);
     let scan = "scan --no-dns --offline --json --networks networks";
     let recipes = "--recipe git-forge,mediawiki,search,trap,probes,rate-cap";
     let [plain, replay] =
         race(["", recipes].map(|options| lab.command(&format!("{scan} combined {options}"))));
+
+    let [few, many] =
+        race([10, 1000].map(|count| {
+            lab.command(&format!("{scan} {recipes} {}", deal_out(lab, count).join(" ")))
+        }));
 
     // One request in a thousand is the heavy client's, and all fall within one minute.
     let (report, peak) = with_peak(lab, &format!("{scan} --recipe rate-cap"), |input| {
@@ -197,7 +231,13 @@ fn replaying(lab: &Lab, lists: &Lists) -> Vec<[String; 4]> {
             "A replay of 2 million lines, with every recipe".into(),
             format!("{replay:.2} s"),
             format!("plain scan: {plain:.2} s, ratio {:.2}", replay / plain),
-            at_most(replay / plain, 3.0),
+            at_most(replay / plain, 2.0),
+        ],
+        [
+            "The same lines in 1,000 files".into(),
+            format!("{many:.2} s"),
+            format!("in 10 files: {few:.2} s, ratio {:.2}", many / few),
+            at_most(many / few, 1.5),
         ],
         [
             "10 million addresses; the heavy one is caught".into(),
