@@ -80,7 +80,7 @@ impl Addition<'_> {
         let mut allows = ledger.in_force(Kind::Allow);
         for &prefix in prefixes {
             if kind == Kind::Ban
-                && let Some(reason) = protection.from_a_command(prefix)
+                && let Some(reason) = protection.spared_from_a_command(prefix)
             {
                 plan.skipped.push((prefix, format!("not banned, because {reason}")));
                 continue;

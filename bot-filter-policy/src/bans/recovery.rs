@@ -1,4 +1,4 @@
-//! Takes back from the kernel the bans and allows that the database has lost.
+//! Restores from the kernel the bans and allows that the database has lost.
 
 use std::time::Duration;
 

@@ -28,7 +28,7 @@ pub struct BudgetOf<'a> {
     pub rate: Rate,
 }
 
-struct Entry {
+struct WatchedBudget {
     budget: Budget,
     /// What the operator was last told.
     was_over: bool,
@@ -36,7 +36,7 @@ struct Entry {
 
 pub struct Budgets {
     /// By the rule's name, so that they outlast a change of its rate.
-    entries: Mutex<HashMap<Arc<str>, Entry>>,
+    entries: Mutex<HashMap<Arc<str>, WatchedBudget>>,
     /// Whether a pass, by its id, has counted as a solution.
     seen: Shards<u64, bool>,
     /// By the name of the rule that first saw each pass.
@@ -57,9 +57,10 @@ impl Budgets {
         change: impl FnOnce(&mut Budget) -> T,
     ) -> T {
         let mut entries = locked(&self.entries);
-        let entry = entries
-            .entry(rule.name.clone())
-            .or_insert_with(|| Entry { budget: Budget::new(rule.rate, uptime), was_over: false });
+        let entry = entries.entry(rule.name.clone()).or_insert_with(|| WatchedBudget {
+            budget: Budget::new(rule.rate, uptime),
+            was_over: false,
+        });
         entry.budget.set_rate(rule.rate, uptime);
         change(&mut entry.budget)
     }

@@ -120,6 +120,8 @@ pub struct Meter<'a> {
     pub counters: &'a Counters,
     /// It gives the same answers, and counts nothing.
     pub is_preview: bool,
+    /// Its caller is not trusted, so it can earn no ban.
+    pub is_apart: bool,
     pub now: Now,
 }
 

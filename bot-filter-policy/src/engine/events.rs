@@ -134,7 +134,7 @@ pub enum Effect {
 pub enum Report {
     /// It would be in force, but for the dry run.
     WouldBan(EarnedBan),
-    /// Fresh evidence shows no impostor.
+    /// A second look has cleared the client, or has had no answer.
     Spared {
         client: IpNet,
         crawler: String,

@@ -249,7 +249,7 @@ impl Engine {
         effects
     }
 
-    /// Time has passed. It is called about once a second.
+    /// Time has passed. The daemon calls it twice a second.
     pub fn tick(&self, now: Now) -> Vec<Effect> {
         self.second_look.tick(now);
         self.dry_second_look.tick(now);
@@ -327,9 +327,9 @@ impl Engine {
     }
 
     fn meter(&self, counting: Counting, now: Now) -> Meter<'_> {
-        let counters =
-            if counting == Counting::Apart { &self.counters_apart } else { &self.counters };
-        Meter { counters, is_preview: counting == Counting::Preview, now }
+        let is_apart = counting == Counting::Apart;
+        let counters = if is_apart { &self.counters_apart } else { &self.counters };
+        Meter { counters, is_preview: counting == Counting::Preview, is_apart, now }
     }
 
     fn is_banned(&self, context: &Context, address: IpAddr) -> bool {

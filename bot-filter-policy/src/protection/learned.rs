@@ -109,7 +109,7 @@ impl Learned {
         self.read(finding).keys().copied().collect()
     }
 
-    /// Takes back a lesson that was stored.
+    /// Restores a lesson that was stored.
     pub fn restore(&self, Lesson { finding, prefix, seen_at }: Lesson) {
         self.write(finding).extend(seen_at.map(|seen_at| (prefix, seen_at)));
     }

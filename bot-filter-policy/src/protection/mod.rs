@@ -88,7 +88,7 @@ pub struct Protection<'a> {
 impl<'a> Protection<'a> {
     /// Why a command may not ban the prefix. It may ban a range around someone who is spared,
     /// because they outrank the ban.
-    pub fn from_a_command(self, prefix: IpNet) -> Option<Spared<'a>> {
+    pub fn spared_from_a_command(self, prefix: IpNet) -> Option<Spared<'a>> {
         if prefix.addr() == NAT64.addr() && prefix.contains(&NAT64) {
             return Some(Spared::Translated);
         }
@@ -99,7 +99,7 @@ impl<'a> Protection<'a> {
 
     /// Whether another host's ban is ignored. Only the settings count here: if the fleet's own
     /// allows kept bans out, the result would depend on which came first.
-    pub fn from_the_fleet(self, prefix: IpNet) -> bool {
+    pub fn ignores_the_fleets_ban(self, prefix: IpNet) -> bool {
         let is_configured = |spec: &ListSpec| spec.is_trusted() && spec.name != ALLOW_COMMAND;
         self.outranks_all_of(prefix, is_configured).is_some()
     }
@@ -182,7 +182,7 @@ impl<'a> Protection<'a> {
     }
 
     /// Whether no rule applies to the address, whatever its requests claim.
-    pub fn from_rules(self, address: IpAddr) -> bool {
+    pub fn is_spared_from_rules(self, address: IpAddr) -> bool {
         let is_spared =
             |spec: &ListSpec| spec.role == Role::Allow || spec.standing == Standing::Verified;
         is_local(address)
@@ -207,12 +207,17 @@ impl<'a> Protection<'a> {
         let is_verified = judgement.verdict == Verdict::Verified && !is_a_hosted_browser;
         if traffic == Traffic::Requests && is_verified
             || !is_banned && precedence::blocklist(address, self.lists, traffic).is_none()
-            || self.learned.is_own(address)
-            || self.learned.overlapping(Finding::Crawler, address.into()).is_some()
+            || self.has_learned_to_spare(address)
         {
             return Class::Unverified;
         }
         precedence::class(address, self.lists, is_banned, traffic)
+    }
+
+    /// Whether the address outranks every ban and blocklist, although no list holds it.
+    pub fn has_learned_to_spare(self, address: IpAddr) -> bool {
+        self.learned.is_own(address)
+            || self.learned.overlapping(Finding::Crawler, address.into()).is_some()
     }
 
     /// The crawlers that DNS has verified, and that a ban or a blocklist holds. The kernel knows

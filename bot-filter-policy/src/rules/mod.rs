@@ -196,7 +196,7 @@ impl Rules {
             }
         }
         if matching.is_empty()
-            || facts.protection.from_rules(client.address)
+            || facts.protection.is_spared_from_rules(client.address)
             || safeguards::is_open_to_all(request)
         {
             return earlier.into();
@@ -206,7 +206,11 @@ impl Rules {
                 return earlier;
             }
             // A banned client gets here with a rented identity, or in a log. It must not earn the ban again.
-            if facts.is_banned && !is_shared && !facts.judgement.evidence.is_in_doubt() {
+            if facts.is_banned
+                && !is_shared
+                && !facts.judgement.evidence.is_in_doubt()
+                && !facts.protection.has_learned_to_spare(client.address)
+            {
                 return earlier.or_stricter(Decision::Refuse(Cause::Banned));
             }
             let matched =

@@ -91,7 +91,8 @@ impl MatchedRequest<'_> {
     }
 
     fn bannable(&self, rule: &Rule) -> Option<IpNet> {
-        self.facts.bannable(rule.per.prefix(self.client.address), self.settings.bans_proxied)
+        let wanted = rule.per.prefix(self.client.address);
+        self.facts.bannable(wanted, self.settings.bans_proxied).filter(|_| !self.meter.is_apart)
     }
 
     fn trap(&self, rule: &Rule, period: Duration) -> Decision {

@@ -24,7 +24,13 @@ use crate::{
 /// What a request has used of one rule, in case a later one stops it.
 enum Used<'r> {
     Count(CounterKey, Rate),
-    Budget(BudgetOf<'r>, Option<Applicant>),
+    Budget {
+        budget: BudgetOf<'r>,
+        /// `None` if it was served as just anyone.
+        applicant: Option<Applicant>,
+        /// The count of its address's tenth, if it went into that.
+        tenth: Option<CounterKey>,
+    },
 }
 
 fn cause(rule: &Rule) -> Cause {
@@ -69,7 +75,12 @@ impl MatchedRequest<'_> {
     fn undo(&self, used: &Used) {
         match *used {
             Used::Count(key, rate) => self.meter.uncount(key, rate, self.hit()),
-            Used::Budget(budget, applicant) => self.meter.give_back_to(budget, applicant),
+            Used::Budget { budget, applicant, tenth } => {
+                self.meter.give_back_to(budget, applicant);
+                if let Some(key) = tenth {
+                    self.meter.uncount(key, tenth_of(budget.rate), self.hit());
+                }
+            }
         }
     }
 
@@ -113,8 +124,15 @@ impl MatchedRequest<'_> {
         let budget = BudgetOf { name: &rule.name, rate };
         let own = (rule.id, Counted::Prefix(subscriber(self.client.address)));
         let applicant = self.applicant(own, rate);
-        match self.meter.draw(budget, applicant, || self.is_within(own, tenth_of(rate))) {
-            Ok(as_itself) => Ok(Some(Used::Budget(budget, as_itself.then_some(applicant)))),
+        let mut tenth = None;
+        let count = || {
+            tenth = self.is_within(own, tenth_of(rate)).then_some(own);
+            tenth.is_some()
+        };
+        match self.meter.draw(budget, applicant, count) {
+            Ok(as_itself) => {
+                Ok(Some(Used::Budget { budget, applicant: as_itself.then_some(applicant), tenth }))
+            }
             Err(Denial::NeedsAPass) => Err(self.ask_for_a_pass(rule, FIRST_TURN)),
             // Nobody has been made to wait in a dry run, so its waits would be guesses.
             Err(Denial::Wait(_)) if self.facts.is_dry_run => Ok(None),

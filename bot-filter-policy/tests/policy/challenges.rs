@@ -247,6 +247,14 @@ fn what_another_rule_stops_uses_up_no_budget() {
 }
 
 #[test]
+fn what_a_later_budget_stops_is_no_part_of_an_addresses_tenth() {
+    let site = Site::with_rules(&[BUDGET, "name='other', path='/a', action='budget 2/h'"]);
+    let on = |target| site.get(&Visit { target, ..visit(CLIENT, BROWSER) });
+    assert_eq!(["/a"; 20].map(on).iter().filter(|answer| *answer == "pass").count(), 1);
+    assert_eq!(["/"; 10].map(on).iter().filter(|answer| *answer == "pass").count(), 9);
+}
+
+#[test]
 fn a_challenge_counts_towards_a_ban_and_a_wait_does_not() {
     for (rule, seen) in [("", Seen::AtCheck), (", status=429", Seen::InLogAndAtCheck)] {
         let site = surging(&[BUDGET, &format!("name='fast', action='ban 1m', after='3/m'{rule}")]);

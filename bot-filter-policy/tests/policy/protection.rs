@@ -122,7 +122,7 @@ fn a_command_may_ban_a_range_around_those_who_outrank_it() {
     site.engine.own_addresses(vec![[203, 0, 113, 80].into()]);
     site.take(&yandexbot("203.0.113.5"));
     let protection = site.engine.protection(site.context().judge);
-    let may_ban = |text| protection.from_a_command(parse_prefix(text).unwrap()).is_none();
+    let may_ban = |text| protection.spared_from_a_command(parse_prefix(text).unwrap()).is_none();
     assert_eq!(["203.0.113.0/24", "203.0.113.5", "192.0.2.5"].map(may_ban), [true, false, false]);
     assert_eq!(["64:ff9b::/64", "64:ff9b::203.0.113.0/120"].map(may_ban), [false, true]);
 
@@ -255,4 +255,12 @@ fn until_a_cdns_list_arrives_whoever_may_be_its_proxy_is_not_accused() {
     site.take(&probe("198.18.0.1, 203.0.113.7"));
     site.take(&probe("203.0.113.9"));
     assert_eq!(site.bans(), "203.0.113.9/32");
+}
+
+#[test]
+fn a_matching_rule_does_not_bring_a_ban_down_on_a_crawlers_address() {
+    let mut site = Site::with_rules(&["name='r', action='limit 100/m'"]);
+    site.take(&yandexbot("203.0.113.80"));
+    let banned = |address| site.get(&Visit { is_banned: true, ..visit(address, BROWSER) });
+    assert_eq!(["203.0.113.80", "203.0.113.81"].map(banned), ["pass", "ban refuses"]);
 }

@@ -308,3 +308,10 @@ fn tidying_forgets_no_count_that_is_still_needed() {
         assert_eq!(site.at(86_000, &page("/")), last);
     }
 }
+
+#[test]
+fn through_a_caller_that_is_not_trusted_a_ban_rule_only_limits() {
+    let site = Site::with_rules(&["name='r', action='ban 1h', after='3/m'"]);
+    let answers = [(); 5].map(|()| site.get(&Visit { counting: Counting::Apart, ..page("/") }));
+    assert_eq!(answers, ["pass", "pass", "r limits", "r limits", "r limits"]);
+}

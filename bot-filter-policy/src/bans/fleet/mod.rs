@@ -102,8 +102,9 @@ pub fn merge(ledger: &Ledger, mut arrivals: Vec<Entry>, protection: Protection, 
             }
         }
 
-        let is_protected =
-            kind == Kind::Ban && entry.state == State::InForce && protection.from_the_fleet(prefix);
+        let is_protected = kind == Kind::Ban
+            && entry.state == State::InForce
+            && protection.ignores_the_fleets_ban(prefix);
         if !is_protected {
             accepted.put(entry);
         }
