@@ -127,3 +127,14 @@ fn a_socket_in_the_file_starts_from_the_files_folder() {
     let _daemon = lab.run("--offline --no-dns --config etc/own.toml");
     assert!(lab.path("etc/check.sock").exists() && lab.path("etc/metrics.sock").exists());
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_new_password_for_the_fleet_asks_for_a_restart() {
+    let lab = Lab::enter();
+    lab.configure("fleet = 'redis://:old@127.0.0.1:6390'");
+    let _daemon = lab.listen("--no-dns");
+    assert!(!lab.cli("reload").stderr.contains("take a restart"));
+    lab.configure("fleet = 'redis://:new@127.0.0.1:6390'");
+    assert!(lab.cli("reload").stderr.contains("these changes take a restart: fleet"));
+}

@@ -1,6 +1,9 @@
 //! `/check`, asked directly.
 
-use std::{io::Write, net::TcpStream};
+use std::{
+    io::{Read, Write},
+    net::TcpStream,
+};
 
 use lab::{
     BROWSER, GOOGLEBOT, Lab,
@@ -142,4 +145,32 @@ fn odd_slow_and_oversized_requests_hold_nothing_up() {
             .map(|size| ask("GET /check", &format!("User-Agent: {}", "x".repeat(size)))),
         [200, 431]
     );
+}
+
+#[test]
+#[ignore = "needs root"]
+fn questions_are_answered_in_order_however_they_are_cut_and_a_body_is_never_one() {
+    let lab = Lab::enter();
+    let _daemon = lab.listen("--no-dns");
+    let impostor =
+        "/check HTTP/1.1\r\nuser-AGENT: Googlebot\r\nX-Forwarded-For: 203.0.113.9\r\n\r\n";
+    let body = "GET /ping HTTP/1.1\r\n\r\n";
+    let questions = format!(
+        "\r\nHEAD {impostor}GET /nothing HTTP/1.1\n\nGET {impostor}\
+         POST /check HTTP/1.1\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    );
+    for piece_length in [1, 2, 3, 7, 64, questions.len()] {
+        let (mut connection, mut answers) = (TcpStream::connect(CHECKS).unwrap(), String::new());
+        connection.set_nodelay(true).unwrap();
+        for piece in questions.as_bytes().chunks(piece_length) {
+            connection.write_all(piece).unwrap();
+        }
+        connection.read_to_string(&mut answers).unwrap();
+        let answers: Vec<(&str, bool)> = (answers.split("HTTP/1.1 ").skip(1))
+            .map(|answer| (&answer[..3], !answer.ends_with("\r\n\r\n")))
+            .collect();
+        let statuses_and_bodies = [("403", false), ("404", true), ("403", true), ("200", false)];
+        assert_eq!(answers, statuses_and_bodies, "pieces of {piece_length}");
+    }
 }

@@ -71,9 +71,9 @@ fn check(context: &Context, options: Options) -> Result<()> {
     let networks = networks::combine(&sources, settings.needs_networks);
     // A rule's list is opened alone first, so that an error can name the rule's line.
     for rule in settings.policy.rules.all() {
-        let Some(place) = rule.list else { continue };
+        let Some(index) = rule.list else { continue };
         let open = || {
-            let mut list = [lists::open(&settings.lists[place], &cache)?];
+            let mut list = [lists::open(&settings.lists[index], &cache)?];
             networks.fill(&mut list, &settings.catalog);
             networks.check(&list)
         };

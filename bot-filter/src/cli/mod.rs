@@ -13,6 +13,7 @@ mod init;
 mod lists;
 mod notify;
 mod output;
+mod overwrite;
 mod rates;
 mod recipes;
 mod report;

@@ -5,7 +5,7 @@ use std::{io::Write, path::PathBuf};
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 
-use super::context::Context;
+use super::{context::Context, overwrite};
 use crate::{
     config::{
         moments::{check_order, end_of, start_of},
@@ -38,6 +38,7 @@ pub struct Arguments {
 }
 
 pub fn run(context: &Context, arguments: &Arguments) -> Result<()> {
+    overwrite::check("--html", arguments.html.as_deref(), overwrite::PAGE)?;
     check_order(arguments.since, arguments.until)?;
     let until = arguments.until.unwrap_or(Timestamp::MAX).min(Timestamp::now());
     let since = arguments.since.map_or_else(|| until.checked_sub(DEFAULT_LENGTH), Ok)?;

@@ -7,16 +7,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Result, ensure};
 use tracing::warn;
 
-use super::{context::Context, output::ClosedPipe, scan_again};
+use super::{context::Context, output::ClosedPipe, overwrite, scan_again};
 use crate::{
     config::{Settings, options, options::Options},
     presentation::Step,
     scan,
     scan::{Export, ExportKind, Filter, Layout, Report, Top},
-    system::{files, stalls},
+    system::files,
 };
 
 /// The options that a replay acts on. Each implies `--replay` when it is given as a flag.
@@ -115,18 +115,6 @@ pub fn run(context: &Context, arguments: &Arguments) -> Result<()> {
     context.output.report(&report, |report| scan::describe(report, &layout))
 }
 
-/// Whether the file is new, has a name that no log has, or holds the mark of an earlier output.
-fn may_replace(path: &Path, mark: &str) -> bool {
-    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-    let Some(Ok(start)) = path.is_file().then(|| stalls::read_up_to(path, 128 << 10)) else {
-        return true;
-    };
-    ["html", "htm", "csv"].iter().any(|known| extension == *known)
-        || is_standard(path)
-        || start.is_empty() && extension != "log"
-        || String::from_utf8_lossy(&start).lines().next().is_some_and(|line| line.contains(mark))
-}
-
 /// A reader that has had enough is no failure, unless it leaves a page unwritten.
 fn closed_pipe(error: anyhow::Error, page: Option<&Path>) -> anyhow::Error {
     if error.downcast_ref::<io::Error>().map(io::Error::kind) != Some(ErrorKind::BrokenPipe) {
@@ -163,17 +151,9 @@ fn ignored_flags(context: &Context) -> Option<String> {
 
 impl Arguments {
     fn check_paths(&self) -> Result<()> {
-        for (flag, output, start) in
-            [("--html", &self.html, "<!DOCTYPE"), ("--export", &self.export, "\"verdict\":")]
-        {
-            // In `--html access.log*`, the shell hands over a log as the file to write.
-            if let Some(output) = output.as_ref().filter(|output| !may_replace(output, start)) {
-                bail!(
-                    "{flag} would overwrite {}, which scan did not write; name another file",
-                    output.display()
-                );
-            }
-        }
+        overwrite::check("--html", self.html.as_deref(), overwrite::PAGE)?;
+        let export = self.export.as_deref().filter(|path| !is_standard(path));
+        overwrite::check("--export", export, "\"verdict\":")?;
         for log in self.logs.iter().filter(|log| !is_standard(log)) {
             let about = fs::metadata(log);
             if about.as_ref().is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {

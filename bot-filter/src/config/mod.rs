@@ -25,7 +25,7 @@ use std::{
 use anyhow::Result;
 pub use fixed::Fixed;
 use nix::unistd::{geteuid, gethostname};
-pub use paths::Paths;
+pub use paths::{Paths, SYSTEM_CONFIG};
 pub use settings::Settings;
 
 use self::{

@@ -10,7 +10,7 @@ use nix::unistd::{AccessFlags, eaccess, geteuid};
 use super::options;
 use crate::system::files;
 
-const SYSTEM_CONFIG: &str = "/etc/bot-filter/config.toml";
+pub const SYSTEM_CONFIG: &str = "/etc/bot-filter/config.toml";
 
 const SYSTEM_STATE: &str = "/var/lib/bot-filter";
 

@@ -56,6 +56,7 @@ pub struct Settings {
 impl Settings {
     /// Keeps the running values of the settings that take a restart.
     pub fn keep_fixed(&mut self, running: &Self) {
+        let has_another_fleet = self.fixed.fleet != running.fixed.fleet;
         self.fixed = running.fixed.clone();
         for setting in self.written.iter_mut().filter(|setting| setting.needs_a_restart()) {
             if let Some(old) = running.written.iter().find(|old| old.key == setting.key) {
@@ -64,6 +65,10 @@ impl Settings {
                 }
                 *setting = old.clone();
             }
+        }
+        // The written values leave the password out, so they do not show a new one.
+        if has_another_fleet && !self.awaiting_restart.iter().any(|key| key.starts_with("fleet")) {
+            self.awaiting_restart.push("fleet".into());
         }
     }
 

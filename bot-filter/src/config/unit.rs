@@ -1,9 +1,9 @@
 //! Says which of the operator's files the systemd unit's sandbox hides from the daemon.
 
-use std::{env, fs, path::Path, process::Command};
+use std::{env, fs, path::Path};
 
 use super::settings::Settings;
-use crate::system::stalls;
+use crate::system::{programs, stalls};
 
 /// Folders that one of the unit's settings hides.
 struct Hidden {
@@ -52,9 +52,8 @@ fn warnings(settings: &Settings, is_hidden: impl Fn(&Hidden, &str) -> bool) -> V
 /// For `config check` and `doctor`, which run outside the sandbox and can read what the daemon cannot.
 pub fn ask_systemd(settings: &Settings) -> Vec<String> {
     warnings(settings, |hidden, _| {
-        let shown = Command::new("systemctl").args(["show", "bot-filter.service"]).output();
-        let shown = shown.map(|shown| shown.stdout).unwrap_or_default();
-        String::from_utf8_lossy(&shown).lines().any(|line| line == hidden.setting)
+        let shown = programs::run("systemctl", &["show", "bot-filter.service"]).unwrap_or_default();
+        shown.lines().any(|line| line == hidden.setting)
     })
 }
 

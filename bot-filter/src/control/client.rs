@@ -34,7 +34,9 @@ impl ControlClient {
     }
 
     pub fn ask<T: DeserializeOwned>(mut self, call: &Call) -> Result<T> {
-        let timeout = if matches!(call, Call::Update { .. }) { 300 } else { 30 };
+        let downloads =
+            matches!(call, Call::Update { .. } | Call::UpdateNetworks { .. } | Call::UpdateKeys);
+        let timeout = if downloads { 300 } else { 30 };
         self.0.set_read_timeout(Some(Duration::from_secs(timeout)))?;
         self.0.set_write_timeout(Some(Duration::from_secs(timeout)))?;
         let mut reply = String::new();

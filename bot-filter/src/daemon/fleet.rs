@@ -29,7 +29,7 @@ use crate::{
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const KEYS_INTERVAL: Duration = Duration::from_secs(1);
 const RETRY_DELAY: Duration = Duration::from_millis(500);
-/// The most entries that are read under one lock of the ledger, which `/check` also needs.
+/// The most entries that are read under one lock of the ledger, since changes wait for that lock.
 const MAX_ENTRIES_PER_LOCK: usize = 1024;
 
 struct Health {
@@ -37,11 +37,11 @@ struct Health {
     in_step_at: Instant,
     /// The reason that it is not connected, or `None` while it is.
     error: Option<String>,
-    /// How many entries the current pass has yet to offer.
+    /// How many entries the current full sync has yet to offer.
     backlog: usize,
 }
 
-/// How far this host has got in a full pass, in which it offers every entry that it has and reads
+/// How far this host has got in a full sync, in which it offers every entry that it has and reads
 /// every entry that Redis has. It outlives a connection, so that a bad link still makes progress.
 #[derive(Default)]
 struct Progress {
@@ -50,7 +50,7 @@ struct Progress {
     backlog: Vec<Key>,
     batch_size: BatchSize,
     /// While the connection was down, Redis may have gone back to an older copy of its data. So
-    /// another pass follows this one.
+    /// another full sync follows this one.
     was_interrupted: bool,
     /// Whether the latest exchange left nothing to send or to read.
     is_in_step: bool,
@@ -89,7 +89,7 @@ impl Fleet {
         let outbox = self.bans.outbox().context("there is no fleet")?;
         let membership = self.bans.membership(&self.name());
         let mut progress = Progress { membership, ..Progress::default() };
-        self.start_pass(&mut progress);
+        self.start_full_sync(&mut progress);
         loop {
             let Err(error) = self.run_connection(outbox, &mut progress).await;
             let error = Some(error.to_string());
@@ -158,11 +158,11 @@ impl Fleet {
                     "Redis has lost its data, so this host offers its entries again; if that \
                      repeats, raise the server's maxmemory"
                 );
-                self.start_pass(progress);
+                self.start_full_sync(progress);
                 // A server that is short of memory may lose them again at once.
                 tokio::time::sleep(RETRY_DELAY).await;
             } else if is_done && progress.was_interrupted {
-                self.start_pass(progress);
+                self.start_full_sync(progress);
             } else if is_done && outbox.len() == 0 {
                 self.note_being_in_step(progress, asked_at, batch.forgotten_until);
                 let _ = timeout(POLL_INTERVAL, outbox.posted.notified()).await;
@@ -213,7 +213,7 @@ impl Fleet {
         format!("{} {}", self.server, self.server.keys()[0])
     }
 
-    fn start_pass(&self, progress: &mut Progress) {
+    fn start_full_sync(&self, progress: &mut Progress) {
         progress.cursor.rewind();
         progress.backlog = block_in_place(|| self.keys_to_offer());
         progress.was_interrupted = false;

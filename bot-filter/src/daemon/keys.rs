@@ -30,10 +30,10 @@ use crate::{
 pub struct Keys {
     current: Arc<Current>,
     supervisor: Supervisor,
-    entries: Mutex<Vec<Entry>>,
+    entries: Mutex<Vec<ScheduledDirectory>>,
 }
 
-struct Entry {
+struct ScheduledDirectory {
     directory: Directory,
     /// The uptime of the next fetch.
     due: Duration,
@@ -44,7 +44,7 @@ struct Entry {
     is_being_fetched: bool,
 }
 
-impl Entry {
+impl ScheduledDirectory {
     fn is_due(&self, now: Now) -> bool {
         self.due <= now.uptime || self.is_wanted && self.may_hurry_at <= now.uptime
     }
@@ -60,14 +60,14 @@ impl Keys {
     /// Keeps the state of each URL that the settings still name, and reads every file again.
     pub fn follow_settings(&self) {
         let settings = self.current.view().settings.clone();
-        let open = |location| Entry {
+        let open = |location| ScheduledDirectory {
             directory: key_directories::open(location, &settings.fixed.state_dir),
             due: Duration::ZERO,
             is_wanted: false,
             may_hurry_at: Duration::ZERO,
             is_being_fetched: false,
         };
-        let mut new: Vec<Entry> =
+        let mut new: Vec<ScheduledDirectory> =
             settings.catalog.agents.directories().into_iter().map(open).collect();
         let mut entries = locked(&self.entries);
         for old in entries.drain(..) {

@@ -23,7 +23,7 @@ use crate::{
     control::ViolationCount,
     policy::{
         identity::{catalog::Catalog, crawler::Crawler},
-        request::{Request, path},
+        request::{Request, hosts::bare, path},
         robots::{
             self, Robots,
             history::{History, Version, Violation},
@@ -74,10 +74,9 @@ impl Watch {
         request: &Request,
         now: Timestamp,
     ) -> Option<Violation> {
-        let (hosts, name) =
-            (self.hosts.load(), request.host.split(':').next()?.trim_end_matches('.'));
+        let (hosts, name) = (self.hosts.load(), bare(request.host.as_bytes()));
         let own = hosts.iter().find(|host| {
-            host.source.host.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(name))
+            host.source.host.as_ref().is_some_and(|own| own.as_bytes().eq_ignore_ascii_case(name))
         });
         let host = own.or_else(|| hosts.iter().find(|host| host.source.host.is_none()))?;
         let path = path::Path::new(&request.target);

@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// When a web server gives up on a stalled daemon, its line can be read before its question. So a
-/// line with no partner gets a second look after this time.
+/// line with no partner is paired again after this time.
 const HOLD_FOR: Duration = Duration::from_secs(1);
 /// A line that finds no room is taken to have been asked about.
 const MAX_HELD: usize = 8192;

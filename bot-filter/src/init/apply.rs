@@ -17,7 +17,7 @@ use super::{
     plan::{Plan, WebServer},
     record::{Change, Record, sha256},
     survey::Survey,
-    undo::{self, Extent, Progress},
+    undo::{self, Progress, Scope},
 };
 use crate::{
     checks::{Level, Report},
@@ -52,7 +52,7 @@ pub fn run(
     let mut run = Run { installation, record, progress, interrupts: Interrupts::hold()? };
     let Err(error) = run.all(plan, web_server, survey) else { return Ok(()) };
     progress("That failed, so init takes its changes back.");
-    Err(match undo::unfinished(run.record, Extent::Everything, progress) {
+    Err(match undo::unfinished(run.record, Scope::Everything, progress) {
         Ok(()) => anyhow!("{error:#}\nEverything is as it was."),
         Err(second) => anyhow!("{error:#}\n{second:#}"),
     })

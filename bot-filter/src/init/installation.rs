@@ -19,7 +19,7 @@ use crate::{
 
 pub const UNIT: &str = "bot-filter.service";
 pub const FOLDER: &str = "/etc/bot-filter";
-pub const CONFIG: &str = "/etc/bot-filter/config.toml";
+pub const CONFIG: &str = crate::config::SYSTEM_CONFIG;
 pub const PINS_FOLDER: &str = "/sys/fs/bpf/bot-filter";
 
 /// While it exists, no other `init` runs.

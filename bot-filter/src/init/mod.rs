@@ -13,7 +13,7 @@ mod interrupts;
 pub mod plan;
 pub mod record;
 mod sample;
+mod scans;
 pub mod survey;
-pub mod trial;
 pub mod undo;
 pub mod uplinks;

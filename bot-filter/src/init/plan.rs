@@ -60,7 +60,13 @@ impl State {
         match self.written.get(DRY_RUN).and_then(Value::as_bool) {
             _ if self.daemon == Daemon::Enforcing => true,
             Some(is_dry) => !is_dry,
-            None => self.daemon == Daemon::LeftItsFilter || !self.may_add(DRY_RUN),
+            None => {
+                // A daemon that only listens leaves nothing behind while it is stopped.
+                let is_resting = self.daemon == Daemon::Stopped
+                    && self.is_enabled
+                    && self.written.contains_key("listen");
+                is_resting || self.daemon == Daemon::LeftItsFilter || !self.may_add(DRY_RUN)
+            }
         }
     }
 
@@ -325,6 +331,8 @@ mod tests {
         ] {
             assert_eq!(state(config, daemon).is_enforcing(), is_enforcing, "{config} {daemon:?}");
         }
+        let resting = state("listen = '127.0.0.1:9811'", Daemon::Stopped);
+        assert!(State { is_enabled: true, ..resting }.is_enforcing());
         let added_keys = vec![DRY_RUN.into()];
         assert!(State { added_keys, ..state("", Daemon::Stopped) }.is_enforcing());
     }

@@ -1,14 +1,13 @@
 //! Reads the latest requests of the web server's logs.
 
-use std::{
-    fs::File,
-    io::{self, Read, Seek, SeekFrom},
-    path::{Path, PathBuf},
+use std::path::{Path, PathBuf};
+
+use crate::{
+    formats::logs::{self, Choice, Format, Reader, Record},
+    logs::last_lines,
 };
 
-use crate::formats::logs::{self, Choice, Format, Reader, Record};
-
-const BYTES_OF_EACH_FILE: u64 = 512 << 10;
+const BYTES_OF_EACH_FILE: usize = 512 << 10;
 
 #[derive(Default)]
 pub struct Sample {
@@ -38,7 +37,12 @@ impl Sample {
 
     /// Returns whether the file could be read.
     fn add(&mut self, file: &Path, choice: &Choice) -> bool {
-        let Ok(end) = end_of(file) else { return false };
+        // A log that is replayed twice would invent bans.
+        let real = file.canonicalize().ok();
+        if self.files.iter().any(|known| known.canonicalize().ok() == real) {
+            return true;
+        }
+        let Ok(end) = last_lines(file, BYTES_OF_EACH_FILE) else { return false };
         if end.is_empty() {
             return true;
         }
@@ -58,14 +62,22 @@ pub fn requests_in(lines: &[u8], choice: &Choice) -> Vec<Record<'static>> {
     logs::lines(lines).filter_map(|line| Some(reader.read(line)?.ok()?.into_owned())).collect()
 }
 
-/// The file's last whole lines.
-fn end_of(path: &Path) -> io::Result<Vec<u8>> {
-    let (mut file, mut end) = (File::open(path)?, Vec::new());
-    let start = file.metadata()?.len().saturating_sub(BYTES_OF_EACH_FILE);
-    file.seek(SeekFrom::Start(start))?;
-    file.take(BYTES_OF_EACH_FILE).read_to_end(&mut end)?;
-    if start > 0 {
-        end.drain(..memchr::memchr(b'\n', &end).map_or(end.len(), |index| index + 1));
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_with_several_names_is_read_once() {
+        let folder = tempfile::tempdir().unwrap();
+        let [log, rotated, alias] =
+            ["a.log", "a.log.1", "b.log"].map(|name| folder.path().join(name));
+        let line =
+            "192.0.2.1 - - [20/Dec/2026:10:00:00 +0000] \"GET / HTTP/1.1\" 200 9 \"-\" \"a\"\n";
+        for file in [&log, &rotated] {
+            std::fs::write(file, line).unwrap();
+        }
+        std::os::unix::fs::symlink(&log, &alias).unwrap();
+        let sample = Sample::of(&[log.clone(), rotated.clone(), alias], &Choice::new(None, &[]));
+        assert_eq!((sample.files, sample.requests.len()), (vec![log, rotated], 2));
     }
-    Ok(end)
 }

@@ -16,15 +16,15 @@ use super::{
     plan::{self, Daemon, Facts, State, WebServer},
     record::Record,
     sample::Sample,
-    trial::{self, Scanned},
-    uplinks,
+    scans, uplinks,
 };
 use crate::{
     config::Settings,
     evidence::standalone::Standalone,
     http::Endpoint,
-    kernel,
+    kernel, logs,
     policy::{list::Role, request::callers::Caller},
+    scan,
     system::{systemd, users},
     web_servers::{
         configuration::Configuration,
@@ -95,7 +95,7 @@ impl<'a> Survey<'a> {
         let swarm_rule = if state.may_add_a_swarm_rule() && !sample.files.is_empty() {
             // Behind a CDN, a swarm's addresses show only once the CDN is trusted.
             let proxies = plan::trusted_proxies(state, &front, &self.answers.trusted_proxies);
-            trial::swarm_rule(&sample.files, self.settings(proxies.as_slice())?)?
+            scans::swarm_rule(&sample.files, self.settings(proxies.as_slice())?)?
         } else {
             None
         };
@@ -129,9 +129,9 @@ impl<'a> Survey<'a> {
     }
 
     /// What the settings, with these additions, would have done to the logs.
-    pub fn replay(&self, logs: &[PathBuf], additions: &[Addition]) -> Result<Option<Scanned>> {
+    pub fn replay(&self, logs: &[PathBuf], additions: &[Addition]) -> Result<Option<scan::Report>> {
         let settings = self.settings(additions)?;
-        (!logs.is_empty()).then(|| trial::replay(logs, &settings)).transpose()
+        (!logs.is_empty()).then(|| scans::replay(logs, &settings)).transpose()
     }
 
     /// Whether the configuration file is still the one that was looked at.
@@ -214,9 +214,7 @@ fn configuration_of(&Running { program, .. }: &Running) -> Result<Option<Configu
 }
 
 fn followed(settings: &Settings) -> Vec<PathBuf> {
-    let matches =
-        settings.follow.iter().filter_map(|pattern| glob::glob(&pattern.to_string_lossy()).ok());
-    matches.flatten().flatten().collect()
+    settings.follow.iter().flat_map(|pattern| logs::matches(pattern)).collect()
 }
 
 fn free_endpoint() -> Result<Endpoint> {

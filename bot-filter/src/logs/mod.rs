@@ -4,4 +4,4 @@ mod claims;
 mod follow;
 
 pub use claims::{Claims, KnownClaims};
-pub use follow::{FileStatus, Follower};
+pub use follow::{FileStatus, Follower, last_lines, matches};

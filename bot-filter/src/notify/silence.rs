@@ -6,7 +6,7 @@ use crate::policy::time::Now;
 
 /// A hint lasts 4 s, so a server that serves anyone asks far more often than this.
 const SILENCE_WHILE_SERVING: SignedDuration = SignedDuration::from_mins(1);
-const MIN_SERVED: u64 = 10;
+const MIN_SERVED: usize = 10;
 /// With no log, a quiet site looks the same. Scanners alone bring a public one more than this.
 const SILENCE_WITH_NO_LOG: SignedDuration = SignedDuration::from_hours(1);
 
@@ -14,15 +14,16 @@ const SILENCE_WITH_NO_LOG: SignedDuration = SignedDuration::from_hours(1);
 /// it asks.
 #[derive(Clone, Copy, Default)]
 pub struct Served {
-    requests: u64,
-    /// By the log's own time, since a buffered line comes late.
-    latest: Option<Timestamp>,
+    requests: usize,
+    /// The latest ones' times, in no order. They are the log's own, since a buffered line comes late.
+    latest: [Option<Timestamp>; MIN_SERVED],
 }
 
 impl Served {
     pub fn note(&mut self, status: u16, time: Option<Timestamp>) {
         if (200..300).contains(&status) {
-            *self = Self { requests: self.requests + 1, latest: time };
+            self.latest[self.requests % MIN_SERVED] = time;
+            self.requests += 1;
         }
     }
 }
@@ -31,7 +32,7 @@ pub struct Silence {
     /// Any value that changes when the server asks.
     last_asked: u64,
     since: Now,
-    served_before: u64,
+    served_before: usize,
 }
 
 impl Silence {
@@ -53,7 +54,7 @@ impl Silence {
             |latest: Timestamp| latest.duration_since(self.since.wall) >= SILENCE_WHILE_SERVING;
         // Both clocks must agree, since a log's time zone can be wrong.
         requests >= self.served_before + MIN_SERVED
-            && latest.is_some_and(is_late)
+            && latest.iter().all(|time| time.is_some_and(is_late))
             && length >= SILENCE_WHILE_SERVING.unsigned_abs()
     }
 }
@@ -79,6 +80,15 @@ mod tests {
             assert_eq!(silence.update(0, Some(served), at(9000)), expected);
             assert!(!silence.update(9001, Some(served), at(9001)));
         }
+    }
+
+    #[test]
+    fn hinted_requests_and_one_long_download_are_no_fault() {
+        let (mut silence, mut served) = (Silence::new(at(0)), Served::default());
+        for made_at in [3; 20].into_iter().chain([90]) {
+            served.note(200, Some(at(made_at).wall));
+        }
+        assert!(!silence.update(0, Some(served), at(100)));
     }
 
     #[test]

@@ -82,7 +82,7 @@ pub struct CauseRow {
     pub stopped: Stopped,
     pub bans: u64,
     pub bytes: u64,
-    /// The clients that it was the first to hit, and that looked like people.
+    /// The clients that looked like people. Each counts under one cause only.
     pub people: u64,
 }
 

@@ -73,6 +73,9 @@ pub fn build(job: &Job) -> Result<Report> {
     let clients = clients.finish(job.top, job.networks, |stop| sums.add_a_person(stop));
     let since = span.start().start().max(sums.first_start().unwrap_or_default()).min(job.until);
     let oldest_sample = Folder::oldest_sample(Hour::of(Timestamp::now()));
+    // An outage between two runs is in the totals. One that has not ended has no run after it.
+    let is_up_to_now = *span.end() == Hour::of(Timestamp::now());
+    let last_save = sums.last_save().filter(|_| is_up_to_now && job.history.warning.is_some());
     let mut report = Report {
         since,
         until: job.until,
@@ -84,6 +87,11 @@ pub fn build(job: &Job) -> Result<Report> {
         totals: sums.finish(),
         clients,
     };
+    if let Some(time) = last_save.filter(|time| job.until.duration_since(*time).as_mins() > 1) {
+        report
+            .warnings
+            .push(format!("nothing is on record after {} UTC.", sentences::minute(time)));
+    }
     if totals.is_empty {
         let advice =
             if nix::unistd::geteuid().is_root() { "" } else { " The service's own takes sudo." };

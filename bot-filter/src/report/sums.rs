@@ -139,6 +139,11 @@ impl Sums {
         self.runs.keys().next().copied()
     }
 
+    /// When the last run that these hours know of last saved.
+    pub fn last_save(&self) -> Option<Timestamp> {
+        self.runs.values().map(|run| run.until).max()
+    }
+
     pub fn finish(mut self) -> TotalRows {
         let rows = &mut self.rows;
         rows.hosts.extend(self.hosts.into_iter().map(|(host, traffic)| HostRow { host, traffic }));

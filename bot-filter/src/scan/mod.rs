@@ -33,6 +33,7 @@ pub use export::{Export, Kind as ExportKind};
 pub use filter::Filter;
 pub use next_steps::next_steps;
 pub use page::page;
+pub use replay::{ClientRow, ReplayReport};
 pub use report::Report;
 pub use tally::Top;
 pub use text::{Layout, describe};

@@ -58,10 +58,15 @@ impl Configuration {
     }
 
     /// The access logs that are files. A block's second log has the same requests as its first, and
-    /// would count them twice.
+    /// would count them twice. One with a condition has only some, so it is the last choice.
     pub fn logs(&self) -> Vec<PathBuf> {
         let (mut logs, mut blocks) = (Vec::new(), HashSet::new());
-        for directive in self.named(&["access_log", "customlog", "transferlog"]) {
+        let is_a_condition =
+            |word: &String| ["if=", "env=", "expr="].iter().any(|key| word.starts_with(key));
+        let mut directives: Vec<_> =
+            self.named(&["access_log", "customlog", "transferlog"]).collect();
+        directives.sort_by_key(|directive| directive.arguments.iter().any(is_a_condition));
+        for directive in directives {
             let Some(path) = directive.arguments.first() else { continue };
             let is_a_file = path != "off"
                 && !path.contains('$')

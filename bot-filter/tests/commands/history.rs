@@ -73,3 +73,24 @@ fn with_no_history_it_says_so_and_claims_nothing() {
     }
     assert!(!sandbox.path("state").exists());
 }
+
+#[test]
+fn a_page_replaces_no_log_and_no_link() {
+    let sandbox = Sandbox::default();
+    sandbox.write("access.log", "a line\n");
+    std::os::unix::fs::symlink("/dev/null", sandbox.path("link")).unwrap();
+    for command in ["report", "scan --offline --no-dns access.log"] {
+        for name in ["access.log", "link"] {
+            sandbox.cli(&format!("{command} --html {name}")).fails_with("would overwrite");
+        }
+    }
+    assert!(sandbox.path("link").is_symlink() && sandbox.read("access.log") == "a line\n");
+}
+
+#[test]
+fn an_outage_that_has_not_ended_is_dated() {
+    let (sandbox, hour) = (Sandbox::default(), &history::hours(6)[5]);
+    history::write(&sandbox, "totals", hour, &TOTALS.replace("2026-12-20T20", hour));
+    let expected = format!("nothing is on record after {}:", hour.replace('T', " "));
+    assert!(sandbox.json("report")["warnings"].to_string().contains(&expected));
+}

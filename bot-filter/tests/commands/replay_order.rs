@@ -53,3 +53,31 @@ fn lines_too_far_out_of_order_invent_no_ban_and_get_a_warning() {
     let warning = report["warnings"][0].as_str().unwrap();
     assert!(warning.contains("1,800 lines") && warning.contains("name each apart"), "{warning}");
 }
+
+#[test]
+fn more_logs_than_may_be_open_give_the_result_of_one() {
+    const LOGS: usize = 600;
+    // Each log is several blocks long, and so are some of its lines.
+    let hit = |index: u32| {
+        let target =
+            format!("/{}", "a".repeat(if index.is_multiple_of(9001) { 40_000 } else { 200 }));
+        Hit::new(1000 + index / 4, "203.0.113.9", &target, BROWSER)
+    };
+    let hits: Vec<Hit> = (0..60_000).map(hit).collect();
+    let sandbox = Sandbox::default();
+    sandbox.configure(RULES);
+    let write = |first: usize| {
+        sandbox.write(&first.to_string(), log(hits[first..].iter().step_by(LOGS).cloned()));
+        first.to_string()
+    };
+    let names: Vec<String> = (0..LOGS).map(write).collect();
+    let mut scan = sandbox.program("prlimit");
+    let unlimited = sandbox.command(&format!("{SCAN} --replay --json {}", names.join(" ")));
+    scan.arg("--nofile=256:").arg(unlimited.get_program()).args(unlimited.get_args());
+    scan.envs(unlimited.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let merged: Value = serde_json::from_str(&lab::Outcome::of(&mut scan, b"").success()).unwrap();
+    assert_eq!(merged["requests"], hits.len());
+    let whole = replay(hits);
+    assert!(whole["replay"]["bans_total"].as_u64() > Some(10));
+    assert_eq!(merged["replay"]["outcomes"], whole["replay"]["outcomes"]);
+}

@@ -152,8 +152,18 @@ def check_cloudflare_and_a_swarm_are_found_in_the_log():
             request = f'"GET /repo/x/commit/{index:08x} HTTP/1.1" 200 900 "-" "Mozilla/5.0 (X11) Firefox/140.0"'
             client = f"198.18.{index // 200}.{index % 200 + 1}"
             log.write(f'104.16.0.{index % 9 + 1} - - [20/Dec/2026:10:{index // 60:02}:{index % 60:02} +0000] {request} "{client}"\n')
-    report = ask("init")
-    planned = tomllib.loads("\n".join(addition["text"] for addition in report["plan"]["additions"]))
+
+    def plan():
+        report = ask("init")
+        return report, tomllib.loads("\n".join(addition["text"] for addition in report["plan"]["additions"]))
+
+    # While the log shows nobody loading a style, these could be the site's own readers.
+    assert "rule" not in plan()[1]
+    with open("/var/log/nginx/access.log.1", "a") as log:
+        for path in ["/", "/style.css", "/logo.png"]:
+            request = f'"GET {path} HTTP/1.1" 200 900 "https://example.com/" "Mozilla/5.0 (X11) Firefox/140.0"'
+            log.write(f'104.16.0.1 - - [20/Dec/2026:10:20:00 +0000] {request} "198.51.100.77"\n')
+    report, planned = plan()
     expect((report["outcome"], planned["trusted-proxy"], planned["rule"][0]["name"]), ("planned", ["cloudflare"], "swarm"))
     assert "git-forge" in planned["recipe"], planned
     assert report["scan"]["replay"]["requests_saved"] > 0, json.dumps(report)

@@ -19,10 +19,10 @@ use crate::{
         plan::{Facts, Plan},
         record::Record,
         survey::{Answers, Survey},
-        trial::Scanned,
-        undo::{self, Extent},
+        undo::{self, Scope},
     },
     policy::keyword::keyword,
+    scan,
 };
 
 #[derive(clap::Args)]
@@ -61,7 +61,7 @@ struct Report {
     outcome: Option<Outcome>,
     found: Option<Facts>,
     plan: Option<Plan>,
-    scan: Option<Scanned>,
+    scan: Option<scan::Report>,
     /// What was done, in words.
     steps: Vec<String>,
     warnings: Vec<String>,
@@ -123,7 +123,7 @@ impl Session<'_> {
         if !record.unfinished.is_empty() {
             ensure!(self.arguments.yes || self.can_ask(), words::CUT_SHORT);
             self.say("An earlier init was cut short, so its changes are taken back first.");
-            undo::unfinished(record, Extent::Everything, &|text| self.step(text))?;
+            undo::unfinished(record, Scope::Everything, &|text| self.step(text))?;
         }
         let survey = Survey::new(&self.installation, answers)?;
         let state = survey.state(record)?;
@@ -204,7 +204,7 @@ impl Session<'_> {
             return Ok(Outcome::Unchanged);
         }
         self.say("Removing what `bot-filter init` added.");
-        let extent = if for_removal { Extent::KeepingPackagesAndState } else { Extent::Everything };
+        let extent = if for_removal { Scope::KeepingPackagesAndState } else { Scope::Everything };
         undo::all(record, extent, &|text| self.step(text))?;
         Ok(Outcome::Undone)
     }

@@ -6,10 +6,10 @@ use crate::{
     init::{
         installation::CONFIG,
         plan::{Facts, Plan, State, WebServer},
-        trial::{Client, Replay, Scanned},
     },
     policy::address::shown,
     presentation::words::shortened,
+    scan::{ClientRow, ReplayReport, Report},
     terminal::{
         numbers::{bytes, count},
         table::table,
@@ -85,9 +85,9 @@ pub fn found(state: &State, facts: &Facts, trusts_a_proxy: bool) -> String {
     section("This host", &rows.map(|(name, value)| format!("{name:<12}{value}")))
 }
 
-pub fn replay(scanned: Option<&Scanned>, facts: &Facts) -> String {
+pub fn replay(scanned: Option<&Report>, facts: &Facts) -> String {
     const TITLE: &str = "What the rules would have done";
-    let Some(scanned @ Scanned { replay: Some(replay), .. }) = scanned else {
+    let Some(scanned @ Report { replay: Some(replay), .. }) = scanned else {
         return section(TITLE, &["There is no logged request to try them on.".into()]);
     };
     let mut text = String::new();
@@ -100,9 +100,9 @@ pub fn replay(scanned: Option<&Scanned>, facts: &Facts) -> String {
     lines.push(format!(
         "- Saved: {} of {} requests, and {} of {}. Bans: {}.",
         count(replay.requests_saved),
-        count(scanned.requests),
+        count(scanned.total.requests),
         bytes(replay.bytes_saved),
-        bytes(scanned.bytes),
+        bytes(scanned.total.bytes),
         count(replay.bans_total)
     ));
     if !replay.clients.is_empty() {
@@ -115,7 +115,7 @@ pub fn replay(scanned: Option<&Scanned>, facts: &Facts) -> String {
     let rows: Vec<[String; 4]> = causes
         .filter(|row| row.stopped.total() + row.bans > 0)
         .map(|row| {
-            [row.rule.clone(), count(row.stopped.total()), count(row.bans), count(row.people)]
+            [row.rule.to_string(), count(row.stopped.total()), count(row.bans), count(row.people)]
         })
         .collect();
     if !rows.is_empty() {
@@ -124,24 +124,22 @@ pub fn replay(scanned: Option<&Scanned>, facts: &Facts) -> String {
     text + &section(TITLE, &lines)
 }
 
-fn clients(clients: &[Client]) -> String {
-    let line = |Client { address, rule, user_agent }: &Client| {
+fn clients(clients: &[ClientRow]) -> String {
+    let line = |ClientRow { address, rule, user_agent, .. }: &ClientRow| {
         format!("\n    {address} ({rule}) {}", shortened(user_agent, MAX_AGENT_CHARACTERS))
     };
     clients.iter().map(line).collect()
 }
 
-fn harm(replay: &Replay) -> Vec<String> {
+fn harm(replay: &ReplayReport) -> Vec<String> {
     let mut lines = Vec::new();
-    for (kind, crawlers) in [
-        ("Verified crawlers", &replay.crawlers),
-        ("Crawlers that may be real", &replay.unverified_crawlers),
-    ] {
+    let verified: Vec<_> = replay.crawlers.iter().map(|row| &row.crawler).collect();
+    let unverified = replay.unverified_crawlers.iter().map(|row| &row.crawler).collect();
+    for (kind, crawlers) in
+        [("Verified crawlers", verified), ("Crawlers that may be real", unverified)]
+    {
         if !crawlers.is_empty() {
-            lines.push(format!(
-                "- {kind} hit: {}.",
-                joined(crawlers.iter().map(|row| &row.crawler))
-            ));
+            lines.push(format!("- {kind} hit: {}.", joined(crawlers)));
         }
     }
     for (kind, total, examples) in [

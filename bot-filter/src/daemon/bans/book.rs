@@ -118,7 +118,7 @@ impl Book {
         })
     }
 
-    /// Takes back the pinned bans and allows that the database has lost, and fills the kernel's maps.
+    /// Restores the pinned bans and allows that the database has lost, and fills the kernel's maps.
     pub fn enforce_in(&self, filter: &mut Filter) -> Result<()> {
         let (mut bans, allows) = (filter.ban_maps()?, filter.pinned_allows());
         let (now, pinned_bans) = (clock::now(), bans.all()?);

@@ -315,7 +315,7 @@ impl Bans {
             outcome = outcome.and(self.take_back(|ledger| ledger.automatic().collect()));
         }
         self.book.retry_refused();
-        // `status` reports a failure. The log would get it every second.
+        // `status` reports a failure. The log would get it twice a second.
         let _ = self.book.save_pending(Duration::ZERO);
         outcome
     }

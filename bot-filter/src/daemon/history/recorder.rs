@@ -6,7 +6,7 @@ use ipnet::IpNet;
 
 use super::{
     clients::Clients,
-    tally::{Counted, Tally},
+    tally::{AnsweredRequest, Tally},
 };
 use crate::{
     formats::logs::Record,
@@ -32,7 +32,7 @@ impl Recorder {
     /// `follows` says whether a followed log may show the same request.
     pub fn note_check(&self, visit: &Visit, answer: &Answer, follows: bool, now: Now) {
         let (request, stop) = (visit.request, Stop::of(answer));
-        let counted = Counted { request, judgement: &answer.judgement, stop };
+        let counted = AnsweredRequest { request, judgement: &answer.judgement, stop };
         if follows {
             let direct = visit.client.filter(|client| client.is_direct);
             locked(&self.tally).add_and_expect_its_line(counted, direct.map(|own| own.address));
@@ -59,7 +59,8 @@ impl Recorder {
         if tally.add_line_of_a_counted(request, client.address, record.bytes) {
             stop = None;
         } else {
-            tally.add(Counted { request, judgement: &answer.judgement, stop }, record.bytes);
+            tally
+                .add(AnsweredRequest { request, judgement: &answer.judgement, stop }, record.bytes);
         }
         drop(tally);
         if stop.is_some() || answer.decision.ban().is_some() {

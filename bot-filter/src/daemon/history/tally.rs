@@ -53,7 +53,7 @@ type Note = SmallVec<[Run; 1]>;
 
 /// A request, and what it got.
 #[derive(Clone, Copy)]
-pub struct Counted<'a> {
+pub struct AnsweredRequest<'a> {
     pub request: &'a Request<'a>,
     pub judgement: &'a Judgement,
     pub stop: Option<Stop<&'a str>>,
@@ -79,14 +79,18 @@ impl Default for Tally {
 
 impl Tally {
     /// Counts a request that no log will show, or a line that has no note.
-    pub fn add(&mut self, counted: Counted, bytes: u64) {
+    pub fn add(&mut self, counted: AnsweredRequest, bytes: u64) {
         let (_, row) = self.count(counted);
         row.bytes = row.bytes.saturating_add(bytes);
     }
 
     /// Counts a request whose line may follow. `direct_client` is `None` behind a proxy, since the log
     /// may then show either address.
-    pub fn add_and_expect_its_line(&mut self, counted: Counted, direct_client: Option<IpAddr>) {
+    pub fn add_and_expect_its_line(
+        &mut self,
+        counted: AnsweredRequest,
+        direct_client: Option<IpAddr>,
+    ) {
         let (hash, row) = self.count(counted);
         let run = Run { lines: 1, hash, group: row.group.clone() };
         let key = self.note_key(counted.request, direct_client);
@@ -140,9 +144,9 @@ impl Tally {
         self.hasher.hash_one((client, path.as_bytes()))
     }
 
-    fn count(&mut self, counted: Counted) -> (Hash, &mut Row) {
+    fn count(&mut self, counted: AnsweredRequest) -> (Hash, &mut Row) {
         self.count_crawler(counted);
-        let Counted { request, judgement: &Judgement { verdict, .. }, stop } = counted;
+        let AnsweredRequest { request, judgement: &Judgement { verdict, .. }, stop } = counted;
         let mut host = &*request.host;
         let mut hash = self.hasher.hash_one((host, verdict, stop));
         if self.rows.len() >= MAX_ROWS && !self.rows.contains_key(&hash) {
@@ -157,7 +161,7 @@ impl Tally {
         (hash, row)
     }
 
-    fn count_crawler(&mut self, Counted { judgement, stop, .. }: Counted) {
+    fn count_crawler(&mut self, AnsweredRequest { judgement, stop, .. }: AnsweredRequest) {
         let Some(crawler) = &judgement.crawler else { return };
         let verified = judgement.verdict == Verdict::Verified;
         if verified || stop.is_some() && may_be_a_real_crawler(judgement) {

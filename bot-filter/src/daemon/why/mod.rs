@@ -42,7 +42,7 @@ pub struct Question<'a> {
 }
 
 /// A request that is judged, and what it would get now.
-struct Case {
+struct Preview {
     judgement: Judgement,
     /// `None` if it would pass.
     decided: Option<Decided>,
@@ -143,7 +143,7 @@ pub async fn explain(
 
 /// Whether what stopped an earlier request could stop another. A record can be a week old, and the
 /// settings may have changed since. A ban or a blocklist shows in what happens now.
-fn still_matters(view: &View, address: IpAddr, earlier: &Decided, shown: &Case) -> bool {
+fn still_matters(view: &View, address: IpAddr, earlier: &Decided, shown: &Preview) -> bool {
     let (stop, is_dry_run) = (&earlier.stop, view.settings.packets.dry_run);
     let is_allowed = view.all_lists().holder(address.into(), |spec| spec.role == Role::Allow);
     let is_in_force = match stop.cause {
@@ -181,11 +181,11 @@ async fn case(
     address: IpAddr,
     request: Request<'_>,
     claims: &[Arc<Crawler>],
-) -> Case {
+) -> Preview {
     let visit = Visit::new(&request, Client::direct(address), claims);
     let visit = Visit { counting: Counting::Preview, ..visit };
     let answer = daemon.gate.answer(view, &visit, Duration::MAX, clock::now()).await;
-    Case { decided: Decided::of(&answer), judgement: answer.judgement }
+    Preview { decided: Decided::of(&answer), judgement: answer.judgement }
 }
 
 /// The claim that the address is known to have made: in its record, or in the cause of its ban.
@@ -195,7 +195,7 @@ async fn recalled_case(
     (address, host): (IpAddr, &str),
     record: Option<&StoppedRequest>,
     entries: &[Entry],
-) -> Option<Case> {
+) -> Option<Preview> {
     let by_a_rule = record.filter(|record| record.decided.stop.cause == CauseKind::Rule);
     let mut ids: Vec<&str> = record.iter().flat_map(|own| &own.claims).map(|id| &**id).collect();
     if ids.is_empty() && by_a_rule.is_none() {

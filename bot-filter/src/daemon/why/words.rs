@@ -38,7 +38,7 @@ pub fn summary(address: IpAddr, state: State, records_since: Option<Timestamp>) 
             "would have had a request stopped, but this is a dry run: bot-filter is not the cause"
         }
         (State::ClaimWasRefused, _) => {
-            "is not blocked as an address, but bot-filter has refused a crawler claim from it"
+            "is not blocked as an address, but bot-filter has limited or refused a crawler claim from it"
         }
         (State::RuleStoppedARequest, _) => {
             "is not blocked as an address, but a rule has stopped a request from it"

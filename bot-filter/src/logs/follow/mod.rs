@@ -14,5 +14,15 @@ mod tail;
 mod tests;
 mod trial;
 
+use std::{io, path::Path};
+
+pub use files::matches;
 pub use follower::Follower;
 pub use status::FileStatus;
+
+/// The whole lines among a file's last `max_bytes`.
+pub fn last_lines(path: &Path, max_bytes: usize) -> io::Result<Vec<u8>> {
+    let ((_, file), mut lines) = (files::open(path)?, Vec::new());
+    tail::Tail::new(file).skip_to_end(max_bytes, &mut lines)?;
+    Ok(lines)
+}

@@ -181,6 +181,7 @@ mod tests {
         include modules/*.conf;\n\
         stream { include streams/*.conf; access_log /l/stream.log basic; }\n\
         http {\n\
+            access_log /l/errors.log main if=$is_error;\n\
             access_log /l/all.log; access_log /l/same-again.json json;\n\
             include sites/*; include /opt/n/extra/*.conf;\n\
         }\n\
