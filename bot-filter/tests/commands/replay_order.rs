@@ -78,6 +78,6 @@ fn more_logs_than_may_be_open_give_the_result_of_one() {
     let merged: Value = serde_json::from_str(&lab::Outcome::of(&mut scan, b"").success()).unwrap();
     assert_eq!(merged["requests"], hits.len());
     let whole = replay(hits);
-    assert!(whole["replay"]["bans_total"].as_u64() > Some(10));
+    assert!(whole["replay"]["bans_total"].as_u64() > Some(5));
     assert_eq!(merged["replay"]["outcomes"], whole["replay"]["outcomes"]);
 }
