@@ -97,7 +97,7 @@ impl Format {
         let written: Vec<&[u8]> = lines(block).map(clean).take(SAMPLE_LINES).collect();
         let heading = written.iter().find_map(|line| W3c::from_heading(line));
         let written = written.into_iter().filter(|line| is_content(line) && check(line).is_ok());
-        let written: Vec<&[u8]> = written.collect();
+        let Sample { lines: written, is_mostly_plain } = Sample::of(&written.collect::<Vec<_>>());
         let has_envelopes = written
             .iter()
             .any(|line| Envelope::of(line).is_some() && choice.keys.read(line).is_err());
@@ -143,9 +143,8 @@ impl Format {
         layouts.retain(|_| format.doubt.is_none());
         layouts.sort_by_key(|(is_seen, _)| !is_seen);
         let layouts: Vec<Layout> = layouts.into_iter().map(|(_, layout)| layout).collect();
-        let plain_lines = written.iter().filter(|line| plain::read(line).is_some()).count();
         let is_mostly_plain =
-            matches!(layouts.first(), Some(Layout::Combined(_))) && plain_lines * 2 > written.len();
+            is_mostly_plain && matches!(layouts.first(), Some(Layout::Combined(_)));
         Self { layouts, is_mostly_plain, ..format }
     }
 
@@ -239,6 +238,27 @@ impl Format {
             record.take_time_from(wrapper::time_in(prefixes).or(envelope_time));
         }
         reading
+    }
+}
+
+/// The lines that a format is found from.
+struct Sample<'a> {
+    lines: Vec<&'a [u8]>,
+    is_mostly_plain: bool,
+}
+
+impl<'a> Sample<'a> {
+    /// Looking closely at a line takes ten times as long as reading it, which adds up over many files.
+    /// So where nearly all lines are plain, every tenth stands for those. All the others stay, and are
+    /// still too few to raise a doubt that the whole sample would not.
+    fn of(lines: &[&'a [u8]]) -> Self {
+        let are_plain: Vec<bool> = lines.iter().map(|line| plain::read(line).is_some()).collect();
+        let plain = are_plain.iter().filter(|is_plain| **is_plain).count();
+        let others = lines.len() - plain;
+        let step = if plain >= SAMPLE_LINES / 2 && others * 100 <= plain { 10 } else { 1 };
+        let kept =
+            (0..lines.len()).filter(|index| !are_plain[*index] || index.is_multiple_of(step));
+        Self { lines: kept.map(|index| lines[index]).collect(), is_mostly_plain: plain > others }
     }
 }
 

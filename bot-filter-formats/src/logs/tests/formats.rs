@@ -214,3 +214,17 @@ fn a_json_array_is_read_entry_by_entry() {
     }
     assert_eq!(Blocks::new(&b"[]\n"[..]).flatten().filter(|byte| *byte != b'\n').count(), 0);
 }
+
+#[test]
+fn thinning_a_sample_of_plain_lines_loses_no_odd_line_and_no_doubt() {
+    let plain =
+        "192.0.2.5 - - [17/May/2015:12:05:03 +0200] \"GET / HTTP/1.1\" 200 7 \"-\" \"Bot/1\"\n";
+    let detect = |log: String| detect(None, &log);
+    let with_a_host = format!("example.com:443 {plain}");
+    let format = detect([&*plain.repeat(777), &with_a_host, &plain.repeat(1000)].concat());
+    let record = Reader::new(&format).read(with_a_host.trim_end().as_bytes()).unwrap().unwrap();
+    assert!(record.host.starts_with(b"example.com"));
+
+    let swapped = plain.replace("\"-\" \"Bot/1\"", "\"Mozilla/5.0 (X11; Linux x86_64)\" \"-\"");
+    assert!(detect(swapped.repeat(2000)).doubt().is_some());
+}
