@@ -58,6 +58,7 @@ fn measure(part: Part, lists: &samples::Lists, options: &Options) -> Result<()> 
         Part::Rules => rules::run(lab, lists),
         Part::Signatures => signatures::run(lab),
         Part::Swarm => swarm::run(lab),
+        Part::Challenges => swarm::cost::run(lab),
         Part::History => history::run(lab),
         Part::Tables => scan::tables(lab),
     }

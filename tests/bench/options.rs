@@ -21,6 +21,7 @@ pub enum Part {
     Rules,
     Signatures,
     Swarm,
+    Challenges,
     History,
 }
 

@@ -10,7 +10,7 @@ use std::{
 use lab::{Lab, ListServer, Process, Reply, Site, http::check};
 
 use crate::{
-    results::{print, typical},
+    results::{at_most, print, typical},
     samples::{Family, Lists, lines},
 };
 
@@ -92,8 +92,14 @@ pub fn run(lab: &Lab, lists: &Lists) {
             figures.iter_mut().zip(round).for_each(|(values, value)| values.push(value));
         }
         let name = if size == 0 { "None".into() } else { format!("{size} {family:?}") };
-        let [start, resident, peak, tables, small, whole, wait] =
-            figures.map(|values| format!("{:.0}", typical(values)));
+        let [start, resident, peak, tables, small, whole, wait] = figures.map(typical);
+        let [start, peak, small, whole, wait] =
+            [start, peak, small, whole, wait].map(|figure| format!("{figure:.0}"));
+        let [resident, tables] = [(resident, 20.0), (tables, 8.0)].map(|(megabytes, target)| {
+            let verdict =
+                if size == 0 { format!(", {}", at_most(megabytes, target)) } else { String::new() };
+            format!("{megabytes:.1}{verdict}")
+        });
         rows.push([name, start, resident, peak, tables, small, whole, wait]);
     }
     let headings = [

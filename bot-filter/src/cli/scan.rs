@@ -16,7 +16,7 @@ use crate::{
     presentation::Step,
     scan,
     scan::{Export, ExportKind, Filter, Layout, Report, Top},
-    system::files,
+    system::{files, memory},
 };
 
 /// The options that a replay acts on. Each implies `--replay` when it is given as a flag.
@@ -69,6 +69,8 @@ fn is_standard(path: &Path) -> bool {
 }
 
 pub fn run(context: &Context, arguments: &Arguments) -> Result<()> {
+    // The blocks of lines, which come and go, are smaller than this.
+    memory::keep_blocks_apart_from(1 << 20);
     arguments.check_paths()?;
     let settings = context.settings(arguments.options.clone())?;
     arguments.filter.check(&settings.catalog)?;

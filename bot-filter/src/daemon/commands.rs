@@ -10,11 +10,12 @@ use tokio::{
     runtime::Handle,
 };
 
-use super::{memory, networks, parts::Daemon, status, supervisor::off_thread, why};
+use super::{networks, parts::Daemon, status, supervisor::off_thread, why};
 use crate::{
     control::{Call, Configuration, NewEntries, SavedHistory, SnippetSettings},
     history::EventKind,
     policy::bans::{changes::Addition, ledger::Kind},
+    system::memory,
 };
 
 const MAX_CALL_BYTES: u64 = 64 << 20;

@@ -12,7 +12,7 @@ use anyhow::{Result, ensure};
 use arc_swap::ArcSwap;
 use tracing::info;
 
-use super::{memory, view::View};
+use super::view::View;
 use crate::{
     config::Settings,
     kernel::{Count, Filter, HostMaps, InterfaceStatus, Listing},
@@ -24,7 +24,7 @@ use crate::{
         prefixes::PrefixSet,
         time::Now,
     },
-    system::sync::locked,
+    system::{memory, sync::locked},
 };
 
 pub struct Current {

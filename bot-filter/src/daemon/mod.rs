@@ -12,7 +12,6 @@ mod history;
 mod journal;
 mod keys;
 mod log_faults;
-mod memory;
 mod metrics;
 mod networks;
 mod notifier;

@@ -15,7 +15,6 @@ use tokio::{
 use tracing::info;
 
 use super::{
-    memory,
     parts::{Daemon, install},
     passes::Passes,
     supervisor::Supervisor,
@@ -25,14 +24,14 @@ use crate::{
     config::{Invocation, Settings, unit},
     http::{Endpoint, Listener},
     kernel::privileges,
-    system::{files, sockets, stalls},
+    system::{files, memory, sockets, stalls},
     terminal::logging,
 };
 
 const FLUSH_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(2);
 
 pub fn run(invocation: Invocation, settings: Settings) -> Result<()> {
-    memory::keep_large_blocks_apart();
+    memory::keep_blocks_apart_from(128 << 10);
     let fixed = settings.fixed.clone();
     ensure!(
         !settings.interfaces.is_empty() || fixed.listen.is_some() || !settings.follow.is_empty(),

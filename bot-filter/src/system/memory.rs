@@ -1,12 +1,15 @@
 //! Makes glibc give freed memory back to the system.
 
-/// By default glibc stops giving large blocks their own pages once one has been freed.
-pub fn keep_large_blocks_apart() {
+/// Gives each block of this many bytes or more its own pages. By default glibc stops doing so once
+/// one has been freed, and tables that grow then leave holes in the heap.
+pub fn keep_blocks_apart_from(bytes: i32) {
     #[cfg(target_env = "gnu")]
     #[expect(unsafe_code, reason = "no safe wrapper")]
     // SAFETY: no other thread is running yet.
     unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, bytes);
+        // A heap that shrank at once would have to grow again for the next smaller block.
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 4 * bytes);
     }
 }
 

@@ -2,6 +2,7 @@
 
 pub mod clock;
 pub mod files;
+pub mod memory;
 pub mod packages;
 pub mod programs;
 pub mod sockets;

@@ -1,7 +1,7 @@
 //! A generated swarm against Debian's cgit behind nginx, with each way of holding it.
 
 mod clients;
-mod cost;
+pub mod cost;
 mod site;
 mod trial;
 
@@ -28,7 +28,6 @@ const ROWS: [(Option<Swarm>, &str); 8] = [
 ];
 
 pub fn run(lab: &Lab) {
-    cost::run(lab);
     let passes = &Passes::earn(lab);
     let (mut rows, mut targets) = (Vec::new(), Vec::new());
     for (swarm, name) in ROWS {

@@ -77,12 +77,13 @@ fn ranges_and_hosts(layers: &Layers) -> (Vec<Span<Source>>, Vec<Host>) {
 fn write_nodes(ranges: &[Span<Source>], writer: &mut Writer) -> Vec<Span<Source>> {
     writer.push(&vec![0_u8; size_of::<Roots>()]);
     // There are no more nodes than roots, so a number always fits.
-    let mut numbers = HashMap::<Node, u16>::default();
+    // The keys are plain bytes, since those are hashed many at a time.
+    let mut numbers = HashMap::<[u8; size_of::<Node>()], u16>::default();
     for root in 0..1 << 16 {
         let first = (root as u128) << 16;
         let node = node(touching(ranges, first, 1 << 16), first);
         let next = numbers.len() as u16;
-        let number = numbers.entry(node).or_insert_with(|| {
+        let number = numbers.entry(bytemuck::cast(node)).or_insert_with(|| {
             writer.push(&node);
             next
         });
