@@ -238,3 +238,15 @@ fn without_lua_a_location_that_has_no_server_part_passes_nobody() {
     let response = lab.get(STRANGER, "/", BROWSER, &[]);
     assert!(response.status == 500 && response.body.contains("server part"), "{response:?}");
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_refused_requests_verdict_can_be_logged() {
+    let lab = Lab::enter();
+    let _daemon = lab.listen("--no-dns");
+    let site = "@http@ log_format verdicts '$status $http_x_bot_verdict $http_x_bot_name';
+        server { listen 80; access_log @folder@/verdicts.log verdicts; return 200; }";
+    let _nginx = lab::proxy::Proxy::Nginx.start_site(&lab, Some("--direct"), site);
+    assert_eq!(lab.get("203.0.113.9", "/", lab::GOOGLEBOT, &[]).status, 403);
+    lab::eventually("its line", || lab.read("verdicts.log").contains("403 impostor googlebot\n"));
+}

@@ -167,7 +167,16 @@ local function ask(server, question)
     end
 end
 
--- Returns the answer if it stops the request. Otherwise the request gets the verdict, if there is one.
+local function set_verdict(server, request, answer)
+    for index = 1, #VERDICT_KEYS do
+        local value = answer.headers[VERDICT_KEYS[index]]
+        if value and value ~= "" then
+            server.set_header(request, VERDICT_HEADERS[index], value)
+        end
+    end
+end
+
+-- Returns the answer if it stops the request. The request gets the verdict, if there is one.
 local function check(server, request, now)
     if USES_HINTS and is_hinted(server, request, now) then
         return
@@ -179,6 +188,8 @@ local function check(server, request, now)
     end
     -- A question that is too large is not read, so its 431 comes with no reason.
     if STOP_STATUSES[answer.status] and (answer.headers["x-bot-reason"] or answer.status == 431) then
+        -- No application sees it, but the server's log can.
+        set_verdict(server, request, answer)
         return answer
     end
     local hint = USES_HINTS and answer.headers["x-bot-hint"]
@@ -186,11 +197,6 @@ local function check(server, request, now)
         -- The application sees the same whether or not this visitor happened to be asked about.
         take_hint(server, request, hint, now)
     elseif answer.status == 200 then
-        for index = 1, #VERDICT_KEYS do
-            local value = answer.headers[VERDICT_KEYS[index]]
-            if value and value ~= "" then
-                server.set_header(request, VERDICT_HEADERS[index], value)
-            end
-        end
+        set_verdict(server, request, answer)
     end
 end
