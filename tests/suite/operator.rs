@@ -138,3 +138,12 @@ fn a_new_password_for_the_fleet_asks_for_a_restart() {
     lab.configure("fleet = 'redis://:new@127.0.0.1:6390'");
     assert!(lab.cli("reload").stderr.contains("these changes take a restart: fleet"));
 }
+
+#[test]
+#[ignore = "needs root"]
+fn in_a_dry_run_why_says_that_a_blocked_addresses_packets_pass() {
+    let lab = Lab::enter();
+    let _daemon = lab.filter("--no-dns --dry-run --block 203.0.113.0/28");
+    let text = lab.cli("why 203.0.113.9").stdout;
+    assert!(text.contains("pass; without the dry run they would be dropped, because"), "{text}");
+}

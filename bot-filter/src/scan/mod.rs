@@ -28,7 +28,7 @@ mod text;
 
 use std::{collections::HashSet, net::IpAddr, path::PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 pub use export::{Export, Kind as ExportKind};
 pub use filter::Filter;
 pub use next_steps::next_steps;
@@ -149,6 +149,11 @@ pub fn run(job: Job, export: Option<Export>, settings: &Settings) -> Result<Repo
     scan.take_waiting();
     sequel.drain(scan.standalone.verifier.judge(started))?;
     for (file, error) in source.failures() {
+        // The files are sound, and a replay of only some would understate every rate.
+        ensure!(
+            error.raw_os_error() != Some(libc::EMFILE),
+            "more of these logs cover the same time than may be open at once; raise `ulimit -Hn`"
+        );
         scan.files.fail(file, error);
     }
     scan.finish(sequel)

@@ -71,11 +71,17 @@ fn more_logs_than_may_be_open_give_the_result_of_one() {
         first.to_string()
     };
     let names: Vec<String> = (0..LOGS).map(write).collect();
-    let mut scan = sandbox.program("prlimit");
-    let unlimited = sandbox.command(&format!("{SCAN} --replay --json {}", names.join(" ")));
-    scan.arg("--nofile=256:").arg(unlimited.get_program()).args(unlimited.get_args());
-    scan.envs(unlimited.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    let merged: Value = serde_json::from_str(&lab::Outcome::of(&mut scan, b"").success()).unwrap();
+    let with_open_files = |soft_and_hard: &str| {
+        let mut scan = sandbox.program("prlimit");
+        let plain = sandbox.command(&format!("{SCAN} --replay --json {}", names.join(" ")));
+        scan.arg(format!("--nofile={soft_and_hard}"))
+            .arg(plain.get_program())
+            .args(plain.get_args());
+        scan.envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        lab::Outcome::of(&mut scan, b"")
+    };
+    with_open_files("256:256").fails_with("ulimit -Hn");
+    let merged: Value = serde_json::from_str(&with_open_files("256:").success()).unwrap();
     assert_eq!(merged["requests"], hits.len());
     let whole = replay(hits);
     assert!(whole["replay"]["bans_total"].as_u64() > Some(5));

@@ -74,6 +74,8 @@ pub fn explain(daemon: &Daemon, view: &View, address: IpAddr) -> Result<Option<P
         },
     };
     let ports: Vec<String> = policy.ports.iter().map(ToString::to_string).collect();
-    let text = format!("{fate} (on {}; other ports are never touched)", ports.join(", "));
+    let unless =
+        if is_dropped && policy.dry_run { "pass; without the dry run they would be " } else { "" };
+    let text = format!("{unless}{fate} (on {}; other ports are never touched)", ports.join(", "));
     Ok(Some(Packets { is_dropped, text }))
 }
