@@ -12,7 +12,7 @@ use crate::{
     networks::Networks,
     protection::Protection,
     request::client::Client,
-    rules::Fitting,
+    rule_set::Fitting,
 };
 
 /// Long enough for a look-up or a download to be tried again.

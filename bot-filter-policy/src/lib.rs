@@ -20,6 +20,7 @@ pub mod prefixes;
 pub mod protection;
 pub mod request;
 pub mod robots;
+mod rule_set;
 pub mod rules;
 mod selection;
 mod shards;

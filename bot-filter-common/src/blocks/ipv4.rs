@@ -11,7 +11,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Searchable, Table, trie};
+use super::{table::Table, trie};
 use crate::{address::V4, counters::Source, shortcut::opaque, strides::ASK_THE_TRIE};
 
 pub type Roots = [u16; 1 << 16];
@@ -64,25 +64,22 @@ impl Side {
     }
 }
 
-impl Searchable for V4 {
-    #[inline(always)]
-    fn is_in_use(layout: &super::Layout) -> bool {
-        layout.v4.buckets != 0
-    }
-
-    #[inline(always)]
-    #[expect(clippy::cast_possible_truncation, reason = "only a byte passes the masks")]
-    fn search(self, table: &(impl Table + ?Sized), layout: &super::Layout) -> Option<Source> {
-        let Layout { buckets, sides: [left, right], trie } = &layout.v4;
-        let address = u64::from(self.0);
-        let node: u16 = table.read((address >> 16) * 2)?;
-        let host = left.search(table, self, *buckets)? | right.search(table, self, *buckets)?;
-        let node_offset = size_of::<Roots>() as u64 + u64::from(node) * size_of::<Node>() as u64;
-        let range: u8 = table.read(node_offset + (address >> 8 & 0xff))?;
-        let unless_a_host = opaque(host.wrapping_sub(1)) >> 56;
-        match Source((host | u64::from(range) & unless_a_host) as u8) {
-            ASK_THE_TRIE => trie::walk(table, trie, self),
-            source => Some(source),
-        }
+#[inline(always)]
+#[expect(clippy::cast_possible_truncation, reason = "only a byte passes the masks")]
+pub(super) fn search(
+    table: &(impl Table + ?Sized),
+    layout: &Layout,
+    address: V4,
+) -> Option<Source> {
+    let Layout { buckets, sides: [left, right], trie } = layout;
+    let number = u64::from(address.0);
+    let node: u16 = table.read((number >> 16) * 2)?;
+    let host = left.search(table, address, *buckets)? | right.search(table, address, *buckets)?;
+    let node_offset = size_of::<Roots>() as u64 + u64::from(node) * size_of::<Node>() as u64;
+    let range: u8 = table.read(node_offset + (number >> 8 & 0xff))?;
+    let unless_a_host = opaque(host.wrapping_sub(1)) >> 56;
+    match Source((host | u64::from(range) & unless_a_host) as u8) {
+        ASK_THE_TRIE => trie::walk(table, trie, address),
+        source => Some(source),
     }
 }

@@ -3,7 +3,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Searchable, Table, trie};
+use super::{table::Table, trie};
 use crate::{
     address::V6,
     counters::Source,
@@ -21,25 +21,19 @@ pub struct Layout {
     pub hashed_length: u32,
 }
 
-impl Searchable for V6 {
-    #[inline(always)]
-    fn is_in_use(layout: &super::Layout) -> bool {
-        layout.v6.trie.root_offset != 0
-    }
-
-    #[inline(always)]
-    fn search(self, table: &(impl Table + ?Sized), layout: &super::Layout) -> Option<Source> {
-        let layout = &layout.v6;
-        if layout.bucket_bits != 0 {
-            let key = Shortcut::of_prefix(self, layout.hashed_length);
-            let into_buckets =
-                u64::from(key.bucket(layout.bucket_bits)) * size_of::<Bucket>() as u64;
-            let source =
-                key.source_in(table.read(u64::from(layout.buckets_offset) + into_buckets)?);
-            if source != Source::UNVERIFIED {
-                return Some(source);
-            }
+#[inline(always)]
+pub(super) fn search(
+    table: &(impl Table + ?Sized),
+    layout: &Layout,
+    address: V6,
+) -> Option<Source> {
+    if layout.bucket_bits != 0 {
+        let key = Shortcut::of_prefix(address, layout.hashed_length);
+        let into_buckets = u64::from(key.bucket(layout.bucket_bits)) * size_of::<Bucket>() as u64;
+        let source = key.source_in(table.read(u64::from(layout.buckets_offset) + into_buckets)?);
+        if source != Source::UNVERIFIED {
+            return Some(source);
         }
-        trie::walk(table, &layout.trie, self)
     }
+    trie::walk(table, &layout.trie, address)
 }

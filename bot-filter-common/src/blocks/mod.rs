@@ -6,14 +6,16 @@
 
 pub mod ipv4;
 pub mod ipv6;
+mod table;
 pub mod trie;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::{address::Address, counters::Source, shortcut::Bucket};
-
-/// A table is this much longer than its layout says, so that one test of an offset serves every read.
-pub const PADDING: usize = size_of::<Bucket>();
+pub use self::table::{PADDING, Table};
+use crate::{
+    address::{Address, V4, V6},
+    counters::Source,
+};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
@@ -23,24 +25,36 @@ pub struct Layout {
     pub v6: ipv6::Layout,
 }
 
-pub trait Table {
-    /// The value that starts this many bytes into the table. It is no larger than [`PADDING`].
-    fn read<T: Pod>(&self, offset: u64) -> Option<T>;
-}
-
-impl Table for [u8] {
-    fn read<T: Pod>(&self, offset: u64) -> Option<T> {
-        let bytes = self.get(usize::try_from(offset).ok()?..)?.get(..size_of::<T>())?;
-        Some(bytemuck::pod_read_unaligned(bytes))
-    }
-}
-
 pub trait Searchable: Address {
     /// Whether the table has any address of this family. If not, it must not be searched.
     fn is_in_use(layout: &Layout) -> bool;
 
     /// The address's list, or else `Source::UNVERIFIED`. `None` would mean a damaged table.
     fn search(self, table: &(impl Table + ?Sized), layout: &Layout) -> Option<Source>;
+}
+
+impl Searchable for V4 {
+    #[inline(always)]
+    fn is_in_use(layout: &Layout) -> bool {
+        layout.v4.buckets != 0
+    }
+
+    #[inline(always)]
+    fn search(self, table: &(impl Table + ?Sized), layout: &Layout) -> Option<Source> {
+        ipv4::search(table, &layout.v4, self)
+    }
+}
+
+impl Searchable for V6 {
+    #[inline(always)]
+    fn is_in_use(layout: &Layout) -> bool {
+        layout.v6.trie.root_offset != 0
+    }
+
+    #[inline(always)]
+    fn search(self, table: &(impl Table + ?Sized), layout: &Layout) -> Option<Source> {
+        ipv6::search(table, &layout.v6, self)
+    }
 }
 
 /// The blocklist that holds `address`, or `Source::UNVERIFIED` if none does.

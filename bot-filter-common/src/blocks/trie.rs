@@ -6,7 +6,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::Table;
+use super::table::Table;
 use crate::{
     address::{Address, V4, V6},
     counters::Source,

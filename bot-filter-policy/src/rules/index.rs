@@ -3,63 +3,11 @@
 use aho_corasick::{AhoCorasick, AhoCorasickBuilder, AhoCorasickKind};
 use anyhow::Result;
 
-use super::rule::{MAX_RULES, Rule};
-use crate::request::path::Pattern;
+use super::rule::Rule;
+use crate::{request::path::Pattern, rule_set::RuleSet};
 
 /// A DFA is the quickest kind of search, but takes about 256 bytes for each byte of its words.
 const MAX_BYTES_FOR_A_DFA: usize = 4096;
-
-/// A set of rules, by their indices.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct RuleSet([u64; MAX_RULES / 64]);
-
-impl RuleSet {
-    pub fn add(&mut self, rule: usize) {
-        self.0[rule / 64] |= 1 << (rule % 64);
-    }
-
-    pub fn has(&self, rule: usize) -> bool {
-        self.0[rule / 64] & 1 << (rule % 64) != 0
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.iter().all(|word| *word == 0)
-    }
-
-    pub fn or(self, other: &Self) -> Self {
-        Self(std::array::from_fn(|word| self.0[word] | other.0[word]))
-    }
-
-    pub fn and(self, other: &Self) -> Self {
-        Self(std::array::from_fn(|word| self.0[word] & other.0[word]))
-    }
-
-    pub fn without(self, other: &Self) -> Self {
-        Self(std::array::from_fn(|word| self.0[word] & !other.0[word]))
-    }
-}
-
-impl FromIterator<usize> for RuleSet {
-    fn from_iter<I: IntoIterator<Item = usize>>(rules: I) -> Self {
-        let mut set = Self::default();
-        for rule in rules {
-            set.add(rule);
-        }
-        set
-    }
-}
-
-/// Takes the rules out in their order.
-impl Iterator for RuleSet {
-    type Item = usize;
-
-    fn next(&mut self) -> Option<usize> {
-        let (index, word) = self.0.iter_mut().enumerate().find(|(_, word)| **word != 0)?;
-        let bit = word.trailing_zeros() as usize;
-        *word &= *word - 1;
-        Some(index * 64 + bit)
-    }
-}
 
 /// Finds the rules of which a text holds some word.
 #[derive(Debug)]

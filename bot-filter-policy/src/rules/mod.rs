@@ -2,6 +2,7 @@
 //!
 //! Every matching rule applies and the strictest result wins, but `allow` stops the rules below it.
 
+mod hinting;
 pub mod hints;
 mod index;
 mod outcome;
@@ -14,16 +15,12 @@ mod written;
 
 use std::{cell::LazyCell, net::IpAddr};
 
+pub use crate::rule_set::{Fitting, MAX_RULES};
 use anyhow::{Result, bail, ensure};
 pub use recipes::Recipe;
-pub use rule::{MAX_RULES, Per, Rule, RuleAction, RuleSettings};
+pub use rule::{Per, Rule, RuleAction, RuleSettings};
 
-use self::{
-    hints::Hinting,
-    index::{RuleSet, WordIndex},
-    outcome::MatchedRequest,
-    paths::Readings,
-};
+use self::{hinting::Hinting, index::WordIndex, outcome::MatchedRequest, paths::Readings};
 use crate::{
     counters::Meter,
     decision::{Cause, Decision, Facts, Ruling},
@@ -31,6 +28,7 @@ use crate::{
     list::{List, ListSpec},
     list_set::ListSet,
     request::{Request, Seen, client::Forwards, resource::Resource},
+    rule_set::RuleSet,
 };
 
 #[derive(Debug)]
@@ -51,13 +49,6 @@ pub struct Rules {
     dry: RuleSet,
     hinting: Hinting,
 }
-
-/// The rules that fit what a request asks for, whoever has sent it and whatever its answer was.
-///
-/// Finding them is most of the rules' work, and needs no state. So a replay does it on every core,
-/// and once for the requests that are alike.
-#[derive(Clone, Default)]
-pub struct Fitting(RuleSet);
 
 const TOO_MANY_REQUESTS: u16 = 429;
 

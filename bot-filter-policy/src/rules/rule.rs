@@ -18,8 +18,6 @@ use crate::{
 
 const MAX_BAN: Duration = Duration::from_hours(366 * 24);
 
-pub const MAX_RULES: usize = 256;
-
 /// The settings that all rules share.
 #[derive(Clone, Debug)]
 pub struct RuleSettings {

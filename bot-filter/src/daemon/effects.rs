@@ -87,7 +87,7 @@ impl Effects {
                     info!(client = %prefix, rule = rule.map(|rule| &**rule), crawler, "would ban");
                 }
                 Effect::Report(Report::Spared { client, crawler }) => {
-                    info!(%client, crawler, "not banned, because a second look did not confirm an impostor");
+                    info!(%client, crawler, "spared, because a second look did not confirm an impostor");
                 }
                 Effect::Report(Report::Surge { rule, has_begun: true }) => {
                     info!(rule = &*rule, "demand is over the budget");
