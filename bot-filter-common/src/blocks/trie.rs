@@ -16,7 +16,6 @@ use crate::{
 pub const ROOT_BITS: u32 = 16;
 /// The most nodes that a look-up passes below the root.
 pub const MAX_DEPTH: u32 = 4;
-const MAX_STEPS: u32 = 24;
 /// Nodes and runs start at multiples of this many bytes.
 pub const ALIGNMENT: u32 = 16;
 
@@ -68,6 +67,9 @@ impl Entry {
 
 /// An address as the boundary of a run.
 pub trait Boundary: Address + Pod {
+    /// A run has at most 2^`MAX_STEPS` boundaries. An older verifier pays for each step many times.
+    const MAX_STEPS: u32;
+
     /// 1 if `boundary` is above this address, else 0.
     fn is_below(self, boundary: Self) -> u64;
     fn source(self) -> Source;
@@ -75,6 +77,9 @@ pub trait Boundary: Address + Pod {
 
 #[expect(clippy::cast_possible_truncation, reason = "takes the low bits")]
 impl Boundary for V4 {
+    // A longer run becomes a node, and the nodes leave no more than 16 addresses below them.
+    const MAX_STEPS: u32 = 4;
+
     #[inline]
     fn is_below(self, boundary: Self) -> u64 {
         let key = u64::from(self.0 << ROOT_BITS | 0xffff);
@@ -89,11 +94,15 @@ impl Boundary for V4 {
 
 #[expect(clippy::cast_possible_truncation, reason = "takes the low bits")]
 impl Boundary for V6 {
+    // That is two boundaries for each of the four million prefixes that all lists may have.
+    const MAX_STEPS: u32 = 23;
+
     #[inline]
     fn is_below(self, boundary: Self) -> u64 {
         let high = self.high << ROOT_BITS | self.low >> (64 - ROOT_BITS);
         let low = self.low << ROOT_BITS | 0xffff;
-        borrow(high, boundary.high, borrow(low, boundary.low, 0))
+        // The last bit is no part of the address, and without it the difference has room for a sign.
+        borrow(high, boundary.high, opaque((low >> 1).wrapping_sub(boundary.low >> 1)) >> 63)
     }
 
     #[inline]
@@ -133,7 +142,7 @@ pub fn walk<A: Boundary>(
     }
     match entry.size() {
         0 => Some(Source(entry.payload() as u8)),
-        steps @ ..=MAX_STEPS => search(table, entry.offset(), steps, address),
+        steps if steps <= A::MAX_STEPS => search(table, entry.offset(), steps, address),
         _ => None,
     }
 }
@@ -147,7 +156,8 @@ fn search<A: Boundary>(
     address: A,
 ) -> Option<Source> {
     let width = size_of::<A>() as u64;
-    let mut stride = width << (steps - 1);
+    // The mask changes nothing. An older verifier cannot follow the shift, and would walk 64 steps.
+    let mut stride = opaque(width << (steps - 1)) & ((width << A::MAX_STEPS) - 1);
     while stride >= width {
         offset += stride & opaque(address.is_below(table.read(offset + stride)?)).wrapping_sub(1);
         stride /= 2;

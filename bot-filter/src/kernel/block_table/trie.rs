@@ -1,8 +1,8 @@
 //! Builds the trie that `bot_filter_common::blocks::trie` describes.
 
 use bot_filter_common::{
-    address::V6,
-    blocks::trie::{Entry, Layout, MAX_DEPTH, ROOT_BITS},
+    address::{V4, V6},
+    blocks::trie::{Boundary, Entry, Layout, MAX_DEPTH, ROOT_BITS},
     counters::Source,
 };
 
@@ -107,6 +107,7 @@ impl Trie<'_> {
             }
         }
         run.resize(run.len().next_power_of_two(), run[run.len() - 1]);
+        debug_assert!(self.family == Family::V6 || run.len() <= 1 << V4::MAX_STEPS);
         let boundaries =
             run.iter().map(|(start, source)| start << ROOT_BITS | u128::from(source.0));
         let offset = match self.family {
