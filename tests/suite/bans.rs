@@ -1,5 +1,7 @@
 //! Bans and allows, by hand and automatic.
 
+use std::thread;
+
 use lab::{BROWSER, GOOGLEBOT, Lab, Outcome, Site, dns_server::DnsServer, eventually, http::check};
 use nix::sys::signal::Signal;
 
@@ -69,6 +71,30 @@ fn a_short_ban_inside_a_long_one_does_not_end_it() {
     daemon.signal(Signal::SIGCONT);
     let why = lab.cli("why 198.51.100.1").success();
     assert!(why.contains("bot-filter is not the cause") && why.contains("expired at"), "{why}");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_kernel_has_each_entry_by_the_time_it_is_listed() {
+    let (lab, _site) = (Lab::enter(), Site::open(443));
+    let _daemon = lab.filter("");
+    let client = "203.0.113.9";
+    let assert_once_listed = |command: &str, holds: &dyn Fn() -> bool| {
+        let listed = || lab.cli("bans").success().lines().count();
+        let (mut change, before) = (lab.command(command), listed());
+        thread::scope(|scope| {
+            scope.spawn(|| Outcome::of(&mut change, b"").success());
+            eventually("the change is listed", || listed() != before);
+            assert!(holds(), "the kernel did not have `{command}` yet");
+        });
+    };
+    let is_dropped = || lab.is_udp_dropped(client, 443);
+    assert_once_listed("ban 203.0.113.9", &is_dropped);
+    // An allow needs a new program, so it takes longest to reach the kernel.
+    for _ in 0..5 {
+        assert_once_listed("allow 203.0.113.0/24", &|| lab.echoes(client, 443));
+        assert_once_listed("allow --remove 203.0.113.0/24", &is_dropped);
+    }
 }
 
 #[test]

@@ -110,11 +110,8 @@ fn the_keys_in_redis_open() {
     let first = Host::join(2, "");
     eventually("the bans arrive", || banned(&first).len() == 5);
     assert_entries(&first, &in_force);
-    // A ban is listed a moment before the kernel has it.
-    eventually("the kernel has them", || {
-        let sources = ["203.0.113.1", "2001:db8:99::1", "203.0.113.9", "198.51.100.7"];
-        sources.map(|source| first.drops(source)) == [true, true, false, false]
-    });
+    let sources = ["203.0.113.1", "2001:db8:99::1", "203.0.113.9", "198.51.100.7"];
+    assert_eq!(sources.map(|source| first.drops(source)), [true, true, false, false]);
 
     // The keys also carry changes to what they hold.
     first.cli("unban 198.51.100.9").success();

@@ -121,8 +121,7 @@ impl Fleet {
             let mut keys = outbox.take(size);
             let kept = progress.backlog.len().saturating_sub(size - keys.len());
             keys.extend(progress.backlog.drain(kept..));
-            let changes: Vec<Entry> =
-                keys.iter().filter_map(|key| self.bans.ledger().get(*key).cloned()).collect();
+            let changes = self.entries_of(&keys);
 
             // A host that returns goes by what Redis has, so it must be whole before it says that.
             let is_whole = keys.is_empty() && progress.is_in_step;
@@ -168,6 +167,15 @@ impl Fleet {
                 let _ = timeout(POLL_INTERVAL, outbox.posted.notified()).await;
             }
         }
+    }
+
+    fn entries_of(&self, keys: &[Key]) -> Vec<Entry> {
+        // Most polls have nothing to send, and need not move to a thread that may wait.
+        if keys.is_empty() {
+            return Vec::new();
+        }
+        let entry_of = |key: &Key| self.bans.ledger().get(*key).cloned();
+        block_in_place(|| keys.iter().filter_map(entry_of).collect())
     }
 
     async fn pool_keys(&self, connection: &mut Connection) -> Result<()> {

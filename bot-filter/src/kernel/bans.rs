@@ -107,13 +107,19 @@ impl BanMaps {
         })
     }
 
-    pub fn has_room_for(&self, bans: usize) -> bool {
-        bans <= self.hosts.capacity
-    }
-
-    /// Takes the maps that [`super::Filter::enlarge_ban_maps`] has made.
-    pub fn replace_hosts(&mut self, hosts: HostMaps) {
-        self.hosts = hosts;
+    /// If so many bans would not fit, takes the maps of [`super::Filter::enlarge_ban_maps`].
+    /// `enlarge` calls that, or returns `None` if the filter has been detached.
+    pub fn make_room(
+        &mut self,
+        bans: usize,
+        enlarge: impl FnOnce() -> Result<Option<HostMaps>>,
+    ) -> Result<()> {
+        if bans > self.hosts.capacity
+            && let Some(hosts) = enlarge().context("cannot enlarge the kernel's maps of bans")?
+        {
+            self.hosts = hosts;
+        }
+        Ok(())
     }
 
     /// Each prefix that the kernel holds, with its deadline if it has one.

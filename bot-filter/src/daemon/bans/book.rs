@@ -39,10 +39,12 @@ pub const COMMAND_LOCK_TIMEOUT: Duration = Duration::from_secs(15);
 pub struct Book {
     /// Held for the whole of a change, so that changes take turns.
     storage: Mutex<Storage>,
+    /// Write-locked until the engine and the kernel have a change too, so that whatever a command
+    /// shows is already in force. It is never write-locked across the disk, and `/check` does not
+    /// read it.
+    ledger: RwLock<Ledger>,
     /// `None` if there is no packet filter.
     kernel: Mutex<Option<KernelCopy>>,
-    /// Write-locked only while memory changes, never across the disk or the kernel.
-    ledger: RwLock<Ledger>,
     /// Why the latest attempt to store the pending changes failed.
     save_error: Mutex<Option<String>>,
     load_error: Option<String>,
@@ -128,32 +130,28 @@ impl Book {
         if let Err(error) = self.save_pending(Duration::ZERO) {
             warn!("{error:#}");
         }
-        let mut kernel = locked(&self.kernel);
         let ledger = self.ledger();
         let count = ledger.in_force(Kind::Ban);
         ensure!(count <= self.capacity, "{count} bans are stored; raise --max-bans");
-        if !bans.has_room_for(count) {
-            bans.replace_hosts(filter.enlarge_ban_maps()?);
-        }
+        bans.make_room(count, || filter.enlarge_ban_maps().map(Some))?;
         let known = in_force(&ledger, Kind::Ban).chain(pinned_bans);
         let prefixes: BTreeSet<IpNet> = known.map(|(prefix, _)| prefix).collect();
         allows.write(&in_force(&ledger, Kind::Allow).collect::<Vec<_>>())?;
         bans.sync(&ledger, &Vec::from_iter(prefixes))?;
-        *kernel = Some(KernelCopy { bans, allows });
+        *locked(&self.kernel) = Some(KernelCopy { bans, allows });
         Ok(())
     }
 
     /// Has the kernel's maps enlarged if the ledger has outgrown them. It is called within a change.
-    pub fn make_room(&self, enlarge: impl FnOnce() -> Result<Option<HostMaps>>) -> Result<()> {
-        let count = self.ledger().in_force(Kind::Ban);
-        if locked(&self.kernel).as_ref().is_none_or(|kernel| kernel.bans.has_room_for(count)) {
-            return Ok(());
+    pub fn make_room(
+        &self,
+        ledger: &Ledger,
+        enlarge: impl FnOnce() -> Result<Option<HostMaps>>,
+    ) -> Result<()> {
+        match locked(&self.kernel).as_mut() {
+            Some(kernel) => kernel.bans.make_room(ledger.in_force(Kind::Ban), enlarge),
+            None => Ok(()),
         }
-        let hosts = enlarge().context("cannot enlarge the kernel's maps of bans")?;
-        if let (Some(kernel), Some(hosts)) = (locked(&self.kernel).as_mut(), hosts) {
-            kernel.bans.replace_hosts(hosts);
-        }
-        Ok(())
     }
 
     pub fn ledger(&self) -> RwLockReadGuard<'_, Ledger> {
@@ -161,7 +159,7 @@ impl Book {
     }
 
     pub fn allowed(&self) -> Arc<PrefixSet> {
-        Arc::new(in_force(&self.ledger(), Kind::Allow).map(|(prefix, _)| prefix).collect())
+        allowed_in(&self.ledger())
     }
 
     /// A number that rises with each change to the allows.
@@ -182,19 +180,19 @@ impl Book {
 
     /// For the time before the kernel's maps are filled.
     pub fn change_at_the_start(&self, decide: impl FnOnce(&Ledger) -> Vec<Entry>) -> Result<()> {
-        self.change(Order::ApplyFirst, decide, || Ok(())).map(drop)
+        self.change(Order::ApplyFirst, decide, |_| Ok(())).map(drop)
     }
 
     /// Puts the entries that `decide` returns, and returns the bans for which there was no room.
     ///
     /// `prepare` tells the kernel whom to trust, and makes room in its maps. It comes before the
     /// kernel hears of any new ban, so that nobody who outranks one loses a packet. It is called even
-    /// if nothing has changed.
+    /// if nothing has changed. Like `decide`, it is handed the ledger, which it must not lock again.
     pub fn change(
         &self,
         order: Order,
         decide: impl FnOnce(&Ledger) -> Vec<Entry>,
-        prepare: impl FnOnce() -> Result<()>,
+        prepare: impl FnOnce(&Ledger) -> Result<()>,
     ) -> Result<Vec<IpNet>> {
         let mut storage = locked(&self.storage);
         let ledger = self.ledger();
@@ -203,10 +201,10 @@ impl Book {
         let changed: BTreeSet<Key> = fitted.entries.iter().map(Entry::key).collect();
         let mut forgotten = ledger.forgettable(self.capacity, clock::now());
         forgotten.retain(|key| !changed.contains(key));
-        drop(ledger);
         if changed.is_empty() && forgotten.is_empty() {
-            return prepare().map(|()| fitted.no_room);
+            return prepare(&ledger).map(|()| fitted.no_room);
         }
+        drop(ledger);
         match order {
             Order::StoreFirst => {
                 storage.store.save(&fitted.entries, &forgotten, COMMAND_LOCK_TIMEOUT)?;
@@ -222,7 +220,7 @@ impl Book {
         &self,
         entries: Vec<Entry>,
         forgotten: &[Key],
-        prepare: impl FnOnce() -> Result<()>,
+        prepare: impl FnOnce(&Ledger) -> Result<()>,
     ) -> Result<()> {
         let (mut bans, mut allows_changed) = (Vec::new(), false);
         let mut ledger = self.ledger.write().unwrap_or_else(PoisonError::into_inner);
@@ -238,16 +236,14 @@ impl Book {
         for key in forgotten {
             ledger.remove(*key);
         }
-        drop(ledger);
         if allows_changed {
             self.allows_revision.fetch_add(1, Ordering::Release);
         }
 
-        self.engine.bans_changed(&self.ledger(), bans.iter().copied());
-        let prepared = prepare();
+        self.engine.bans_changed(&ledger, bans.iter().copied());
+        let prepared = prepare(&ledger);
 
         let mut kernel = locked(&self.kernel);
-        let ledger = self.ledger();
         let Some(kernel) = kernel.as_mut() else { return prepared };
         let synced = kernel.bans.sync(&ledger, &bans);
         if allows_changed {
@@ -258,10 +254,9 @@ impl Book {
 
     /// Offers the kernel the bans that it has refused.
     pub fn retry_refused(&self) {
-        // No change may come between the ledger and the kernel meanwhile.
-        let _turn = locked(&self.storage);
+        let ledger = self.ledger();
         if let Some(kernel) = locked(&self.kernel).as_mut() {
-            kernel.bans.retry(&self.ledger());
+            kernel.bans.retry(&ledger);
         }
     }
 
@@ -305,6 +300,10 @@ impl Storage {
         }
         Ok(())
     }
+}
+
+pub fn allowed_in(ledger: &Ledger) -> Arc<PrefixSet> {
+    Arc::new(in_force(ledger, Kind::Allow).map(|(prefix, _)| prefix).collect())
 }
 
 fn in_force(ledger: &Ledger, kind: Kind) -> impl Iterator<Item = Pinned> {

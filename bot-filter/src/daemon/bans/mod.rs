@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::Result;
 pub use book::Book;
-use book::{COMMAND_LOCK_TIMEOUT, Order};
+use book::{COMMAND_LOCK_TIMEOUT, Order, allowed_in};
 use ipnet::IpNet;
 pub use outbox::Outbox;
 use tracing::{info, warn};
@@ -91,7 +91,7 @@ impl Bans {
         self.outbox.as_ref()
     }
 
-    /// Changes wait while this is held, but `/check` does not.
+    /// It waits for a change to reach the kernel. Changes wait while it is held, but `/check` does not.
     pub fn ledger(&self) -> impl std::ops::Deref<Target = Ledger> {
         self.book.ledger()
     }
@@ -113,9 +113,9 @@ impl Bans {
             let (view, now) = (self.current.view(), clock::now());
             decide(ledger, self.book.engine.protection(view.verifier().judge(now)), now)
         };
-        let prepare_the_kernel = || {
-            let trusted = self.trust();
-            trusted.and(self.book.make_room(|| self.current.enlarge_ban_maps()))
+        let prepare_the_kernel = |ledger: &Ledger| {
+            let trusted = self.trust(ledger);
+            trusted.and(self.book.make_room(ledger, || self.current.enlarge_ban_maps()))
         };
         self.book.change(order, decide, prepare_the_kernel)
     }
@@ -148,11 +148,11 @@ impl Bans {
     }
 
     /// Whom the kernel trusts sits in the immutable tables, so a change to it swaps the program.
-    fn trust(&self) -> Result<()> {
+    fn trust(&self, ledger: &Ledger) -> Result<()> {
         let (view, mut followed) = (self.current.view(), locked(&self.followed_allows));
         let revision = self.book.allows_revision();
         let allowed =
-            if *followed == revision { view.allowed().clone() } else { self.book.allowed() };
+            if *followed == revision { view.allowed().clone() } else { allowed_in(ledger) };
         let crawlers = view.crawlers_to_trust(&self.book.engine);
         if allowed != *view.allowed() || crawlers != *view.trusted_crawlers() {
             self.current.replace_trusted(allowed, crawlers)?;
