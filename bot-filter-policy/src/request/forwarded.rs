@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::request::{Request, SignedParts, text};
+use crate::request::{Request, SignedParts, path::origin_form, text};
 
 /// The client's own headers that every snippet passes on.
 ///
@@ -64,16 +64,6 @@ where
         request.signed = Some(signed_parts(lines()).into());
     }
     request
-}
-
-/// The path and the query of a target that is a whole URL, which some servers pass on as it came.
-fn origin_form(target: &str) -> Option<String> {
-    if target.starts_with('/') {
-        return None;
-    }
-    let rest = if target.starts_with('?') { target } else { target.split_once("://")?.1 };
-    let rest = rest.find(['/', '?']).map_or("", |start| &rest[start..]);
-    Some(format!("/{}", rest.strip_prefix('/').unwrap_or(rest)))
 }
 
 fn join_bytes<'a>(joined: &mut Cow<'a, [u8]>, separator: &[u8], line: &'a [u8]) {

@@ -56,6 +56,25 @@ pub fn before_query(target: &str) -> &str {
     &target[..memchr::memchr(b'?', target.as_bytes()).unwrap_or(target.len())]
 }
 
+/// A target less its scheme and host, if it is a whole URL. What is left may be empty, or only a query.
+pub fn after_host(target: &str) -> &str {
+    if target.starts_with(['/', '?']) {
+        return target;
+    }
+    let Some((_, rest)) = target.split_once("://") else { return target };
+    rest.find(['/', '?']).map_or("", |start| &rest[start..])
+}
+
+/// The path and the query of a target that is a whole URL, which some servers pass on and log as it
+/// came, or that is only a query. `None` for any other target.
+pub(super) fn origin_form(target: &str) -> Option<String> {
+    let rest = after_host(target);
+    if rest.len() == target.len() && !target.starts_with('?') {
+        return None;
+    }
+    Some(format!("/{}", rest.strip_prefix('/').unwrap_or(rest)))
+}
+
 /// A URL's path and query.
 #[derive(Default)]
 pub struct Path<'a>(Cow<'a, [u8]>);
@@ -66,12 +85,8 @@ impl<'a> Path<'a> {
         if is_plain_path(target.as_bytes()) {
             return Self(target.as_bytes().into());
         }
-        let url = if target.starts_with('/') { None } else { target.split_once("://") };
-        let path = match url {
-            Some((_, rest)) => rest.find('/').map_or("/", |at| &rest[at..]),
-            None => target,
-        };
-        Self(normalise(path.as_bytes()).into())
+        let of_a_url = origin_form(target);
+        Self(normalise(of_a_url.as_deref().unwrap_or(target).as_bytes()).into())
     }
 
     /// The path that a web server would serve: with no fragment, doubled slash or dot segment.
@@ -247,6 +262,9 @@ mod tests {
             ("//a/./b/%2e%2E/%63/?x=//.#y", "/a/c/?x=//."),
             ("/../a/b/..", "/a/"),
             ("https://example.com//.env", "/.env"),
+            ("https://example.com?next=/.env", "/?next=/.env"),
+            ("https://example.com", "/"),
+            ("?next=http://example.com/.env", "/?next=http://example.com/.env"),
             ("", "/"),
             ("/a/b.c?d=e&f", "/a/b.c?d=e&f"),
             ("/a//b", "/a/b"),

@@ -6,6 +6,8 @@ use http::StatusCode;
 use httparse::{Header, Status};
 use smallvec::SmallVec;
 
+use crate::policy::request::path::{after_host, before_query};
+
 /// Whatever nginx or Apache accepts by default fits in these. A larger question gets 431.
 pub const MAX_HEAD_BYTES: usize = 128 << 10;
 const MAX_HEADER_LINES: usize = 1024;
@@ -71,19 +73,9 @@ impl<'a> Question<'a> {
             wants_a_body: head.method != Some("HEAD"),
             afterwards: afterwards(head.headers, head.version == Some(0)),
         };
-        let path = path_of(head.path.unwrap_or_default());
+        let path = before_query(after_host(head.path.unwrap_or_default()));
         Ok(Some(Self { path, headers: SmallVec::from_slice(head.headers), manner, length }))
     }
-}
-
-/// A target may be a whole URL.
-fn path_of(target: &str) -> &str {
-    let path = crate::policy::request::path::before_query(target);
-    if path.starts_with('/') {
-        return path;
-    }
-    let after_scheme = path.split_once("://").map_or("", |(_, rest)| rest);
-    after_scheme.find('/').map_or("", |start| &after_scheme[start..])
 }
 
 /// No answer depends on a body, so none is read. A question that has one is its connection's last,
