@@ -1,7 +1,7 @@
 //! The rules, sorted once by what they mean for hints.
 
 use super::rule::{Rule, RuleAction, RuleSettings};
-use crate::rule_set::RuleSet;
+use crate::{request::Seen, rule_set::RuleSet};
 
 #[derive(Debug)]
 pub struct Hinting {
@@ -19,7 +19,7 @@ impl Hinting {
             let is_in = |index: &usize| {
                 let rule = &rules[*index];
                 rule.action != RuleAction::Allow
-                    && !rule.needs_the_log(settings.follows)
+                    && rule.applies_where(Seen::AtCheck, settings)
                     && is_chosen(rule)
             };
             (0..rules.len()).filter(is_in).collect()

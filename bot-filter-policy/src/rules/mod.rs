@@ -253,7 +253,7 @@ impl Rules {
         for index in fitting.take_while(|index| *index < end) {
             let rule = &self.all[index];
             if (rule.from.is_empty() || rule.list.is_some_and(|list| lists.holds(list, address)))
-                && self.is_counted(rule, request.seen)
+                && rule.applies_where(request.seen, &self.settings)
                 && rule.fits_status(request.status)
             {
                 if rule.action == RuleAction::Allow {
@@ -308,16 +308,6 @@ impl Rules {
         self.counted_in_the_log
             .clone()
             .any(|index| self.all[index].fits_status(status) && self.all[index].fits_method(method))
-    }
-
-    /// Each request counts once: at `/check` where it can, since that sees more.
-    fn is_counted(&self, rule: &Rule, seen: Seen) -> bool {
-        match seen {
-            _ if rule.action == RuleAction::Allow => true,
-            Seen::AtCheck => !rule.needs_the_log(self.settings.follows),
-            Seen::InLog => rule.bans(),
-            Seen::InLogAndAtCheck => rule.bans() && rule.needs_the_log(true),
-        }
     }
 }
 

@@ -12,7 +12,7 @@ use crate::{
     address::{subnet, subscriber},
     keyword::keyword,
     list::Location,
-    request::{hosts::HostPattern, path::Pattern, resource::Resource},
+    request::{Seen, hosts::HostPattern, path::Pattern, resource::Resource},
     time::Rate,
 };
 
@@ -200,6 +200,16 @@ impl Rule {
     /// Whether `/check` leaves it to a followed log.
     pub fn needs_the_log(&self, follows: bool) -> bool {
         !self.statuses.is_empty() || self.from_log && follows
+    }
+
+    /// Each request counts once: at `/check` where it can, since that sees more.
+    pub(super) fn applies_where(&self, seen: Seen, settings: &RuleSettings) -> bool {
+        match seen {
+            _ if self.action == RuleAction::Allow => true,
+            Seen::AtCheck => !self.needs_the_log(settings.follows),
+            Seen::InLog => self.bans(),
+            Seen::InLogAndAtCheck => self.bans() && self.needs_the_log(true),
+        }
     }
 }
 

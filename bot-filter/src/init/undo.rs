@@ -37,14 +37,14 @@ pub enum Scope {
 }
 
 /// Ctrl-C does not cut it short.
-pub fn all(record: &mut Record, extent: Scope, progress: Progress) -> Result<()> {
+pub fn all(record: &mut Record, scope: Scope, progress: Progress) -> Result<()> {
     let _held = Interrupts::hold()?;
     record.give_up_all()?;
-    unfinished(record, extent, progress)
+    unfinished(record, scope, progress)
 }
 
 /// The parts are independent, so a broken web server does not keep the filter in force.
-pub fn unfinished(record: &mut Record, extent: Scope, progress: Progress) -> Result<()> {
+pub fn unfinished(record: &mut Record, scope: Scope, progress: Progress) -> Result<()> {
     let mut parts: Vec<(Option<Server>, Vec<Change>)> = vec![(None, Vec::new())];
     for change in std::mem::take(&mut record.unfinished) {
         let server = server_of(&change).cloned();
@@ -57,8 +57,8 @@ pub fn unfinished(record: &mut Record, extent: Scope, progress: Progress) -> Res
     // A web server stops asking before the daemon goes.
     for (server, changes) in parts.into_iter().rev() {
         let outcome = match &server {
-            Some(server) => unwire(server, &changes, extent, progress),
-            None => take_down(&changes, extent, progress),
+            Some(server) => unwire(server, &changes, scope, progress),
+            None => take_down(&changes, scope, progress),
         };
         if let Err(error) = outcome {
             failures.push(format!("{error:#}"));
@@ -87,7 +87,7 @@ fn server_of(change: &Change) -> Option<&Server> {
 }
 
 /// The script goes last, because Apache answers 500 if a worker of the old configuration misses it.
-fn unwire(server: &Server, changes: &[Change], extent: Scope, progress: Progress) -> Result<()> {
+fn unwire(server: &Server, changes: &[Change], scope: Scope, progress: Progress) -> Result<()> {
     let program = server.program;
     for change in changes {
         if let Change::Include { link, .. } = change {
@@ -130,7 +130,7 @@ fn unwire(server: &Server, changes: &[Change], extent: Scope, progress: Progress
             // It stays if it holds anything.
             Change::Folder { path, .. } => drop(fs::remove_dir(path)),
             Change::Packages { names, .. } => {
-                let may_go = extent == Scope::Everything && !needs_lua;
+                let may_go = scope == Scope::Everything && !needs_lua;
                 let verb = if may_go && packages::purge(names)? { "Removed" } else { "Kept" };
                 progress(&format!("{verb} {}.", names.join(", ")));
             }
@@ -148,7 +148,7 @@ fn unlink(Link { path, target }: &Link) -> Result<()> {
 }
 
 /// Takes back the changes to bot-filter itself.
-fn take_down(changes: &[Change], extent: Scope, progress: Progress) -> Result<()> {
+fn take_down(changes: &[Change], scope: Scope, progress: Progress) -> Result<()> {
     if changes.contains(&Change::Enabled) {
         systemd::act("disable", UNIT)?;
     }
@@ -167,11 +167,11 @@ fn take_down(changes: &[Change], extent: Scope, progress: Progress) -> Result<()
     let has = |is_it: fn(&Change) -> bool| changes.iter().any(is_it);
     let ran_before = !has(|change| matches!(change, Change::Started { .. }))
         && has(|change| matches!(change, Change::Restarted | Change::Enforced));
-    if ran_before && extent == Scope::Everything {
+    if ran_before && scope == Scope::Everything {
         systemd::act("restart", UNIT)?;
         progress("Restarted bot-filter with its earlier settings.");
     }
-    for change in changes.iter().filter(|_| extent == Scope::Everything) {
+    for change in changes.iter().filter(|_| scope == Scope::Everything) {
         if let Change::StateFolder { path } = change {
             remove_state(path, progress)?;
         }

@@ -204,8 +204,8 @@ impl Session<'_> {
             return Ok(Outcome::Unchanged);
         }
         self.say("Removing what `bot-filter init` added.");
-        let extent = if for_removal { Scope::KeepingPackagesAndState } else { Scope::Everything };
-        undo::all(record, extent, &|text| self.step(text))?;
+        let scope = if for_removal { Scope::KeepingPackagesAndState } else { Scope::Everything };
+        undo::all(record, scope, &|text| self.step(text))?;
         Ok(Outcome::Undone)
     }
 
