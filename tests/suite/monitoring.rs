@@ -91,6 +91,10 @@ fn top_fits_a_narrow_or_wide_terminal_and_watch_suits_a_pipe() {
         eventually("quitting", || tmux("has-session").code != 0);
     }
     lab.cli("top").fails_with("stats --watch");
+    let with_no_keyboard = format!("setsid --wait {binary} top < /dev/null");
+    let typescript =
+        Outcome::of(lab.program("script").args(["-qec", &with_no_keyboard, "/dev/null"]), b"");
+    assert!(typescript.code != 0 && typescript.stdout.contains("stats --watch"));
     let piped = Outcome::of(
         lab.program("bash").args([
             "-o",

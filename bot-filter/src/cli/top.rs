@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use ratatui::{
     DefaultTerminal, Frame,
     crossterm::{
@@ -37,14 +37,13 @@ struct Screen {
     lost: Option<String>,
 }
 
+const NEEDS_A_TERMINAL: &str = "top needs a terminal; without one, use `bot-filter stats --watch`";
+
 pub fn run(context: &Context) -> Result<()> {
     if context.output.json {
         return super::stats::watch(context);
     }
-    ensure!(
-        std::io::stdout().is_terminal(),
-        "top needs a terminal; for a pipe, use `bot-filter stats --watch`"
-    );
+    ensure!(std::io::stdout().is_terminal(), NEEDS_A_TERMINAL);
     let entries = Entries { bans: Vec::new(), allows: Vec::new() };
     let mut screen = Screen {
         status: context.ask(&Call::Status)?,
@@ -52,7 +51,7 @@ pub fn run(context: &Context) -> Result<()> {
         rates: Rates::default(),
         lost: None,
     };
-    let outcome = screen.show(&mut ratatui::try_init()?, context);
+    let outcome = screen.show(&mut ratatui::try_init().context(NEEDS_A_TERMINAL)?, context);
     ratatui::restore();
     outcome
 }

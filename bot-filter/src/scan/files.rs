@@ -136,7 +136,7 @@ impl File {
         }
         if counts.agents == 0 {
             problems.push(format!(
-                "has no User-Agent field, so no claim can be found in it. {}",
+                "has no User-Agent in any line, so no claim can be found in it. {}",
                 self.how_to_log_agents()
             ));
         } else if counts.urls_as_agents * 2 > counts.agents {

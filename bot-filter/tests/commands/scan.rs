@@ -116,7 +116,8 @@ fn a_log_that_cannot_answer_says_why_first() {
     let through_cdn = line("104.16.0.1", "/", 200, GOOGLEBOT).replace('\n', " \"192.0.2.5\"\n");
     for (log, cause) in [
         (line("172.17.0.1", "/", 200, GOOGLEBOT), "local"),
-        (line("192.0.2.5", "/", 200, "").replace(" \"-\" \"\"", ""), "no User-Agent field"),
+        (line("192.0.2.5", "/", 200, "").replace(" \"-\" \"\"", ""), "no User-Agent in any line"),
+        (line("192.0.2.5", "/", 200, "-"), "no User-Agent in any line"),
         (r#"{"ip":"192.0.2.5","ua":"Googlebot"}"#.into(), "--user-agent-key"),
         (through_cdn, "--trusted-proxy cloudflare"),
     ] {
