@@ -193,6 +193,32 @@ fn a_dry_run_bans_nobody_and_a_proxied_client_needs_its_flag() {
 
 #[test]
 #[ignore = "needs root"]
+fn status_counts_a_dry_run_apart_from_what_was_really_done() {
+    const TRAP: &str = "[[rule]]\nname = 'trap'\npath = '/trap'\naction = 'ban 1h'\n";
+    let lab = Lab::enter();
+    for (dry_run, client) in [
+        (format!("dry-run = true\n{TRAP}"), "203.0.113.1"),
+        (format!("{TRAP}dry-run = true"), "203.0.113.2"),
+    ] {
+        lab.configure(&dry_run);
+        let _daemon = lab.listen("--no-dns");
+        let counts = || {
+            let rule = &lab.json("status")["rules"][0];
+            ["requests", "bans", "blocked"].map(|key| rule[key].as_u64().unwrap())
+        };
+        assert_eq!(["/trap", "/", "/"].map(|target| status_of(client, target)), [200; 3]);
+        assert_eq!(counts(), [1, 1, 2], "{dry_run}");
+
+        lab.configure(TRAP);
+        lab.cli("reload").success();
+        assert_eq!(counts(), [0; 3], "{dry_run}");
+        assert_eq!(status_of(client, "/trap"), 403);
+        eventually("the real ban", || counts() == [1, 1, 0]);
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
 fn one_wrong_dns_answer_does_not_get_a_real_crawler_banned() {
     let lab = Lab::enter();
     let dns = DnsServer::start(

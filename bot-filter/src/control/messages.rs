@@ -153,7 +153,7 @@ pub struct RuleStatus {
     pub action: String,
     /// Whether the rule has its own `dry-run`.
     pub dry_run: bool,
-    /// These three include what a dry run would have done.
+    /// In a dry run, these three are what it would have done.
     pub requests: u64,
     pub bans: u64,
     /// The requests that its bans stopped at `/check`.
@@ -168,7 +168,7 @@ pub struct RuleStatus {
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Challenges {
-    /// With those that a dry run would have shown.
+    /// In a dry run, those that it would have shown.
     pub shown: u64,
     /// The new passes that have come, from the script or the button.
     pub solved: u64,

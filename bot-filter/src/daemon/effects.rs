@@ -15,6 +15,7 @@ use super::{
     history::Recorder,
     journal::Journal,
     refresh::Refresher,
+    rule_counts::Mode,
     supervisor::{Supervisor, off_thread},
 };
 use crate::{
@@ -82,7 +83,7 @@ impl Effects {
                 Effect::Learn(lesson) => self.enqueue(|queue| &mut queue.lessons, lesson),
                 Effect::Report(Report::WouldBan(EarnedBan { prefix, cause, reason, .. })) => {
                     let (rule, crawler) = (cause.rule(), cause.crawler());
-                    self.journal.rules.count_ban(&cause, "would-ban");
+                    self.journal.rules.count_ban(&cause, Mode::DryRun);
                     self.recorder.note_ban(prefix, &cause, &reason, true);
                     info!(client = %prefix, rule = rule.map(|rule| &**rule), crawler, "would ban");
                 }
@@ -147,7 +148,7 @@ impl Effects {
         for ban in made {
             let cause = ban.cause.as_deref();
             if let Some(cause) = cause {
-                self.journal.rules.count_ban(cause, "ban");
+                self.journal.rules.count_ban(cause, Mode::Enforced);
                 self.recorder.note_ban(ban.prefix, cause, &ban.reason, false);
             }
             let seconds = ban.expires_at.map(|end| end.duration_since(ban.changed_at).as_secs());

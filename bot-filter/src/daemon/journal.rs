@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use tracing::{info, warn};
 
-use super::rule_counts::{BLOCKED, RuleCounts, SPARED};
+use super::rule_counts::{BLOCKED, Mode, RuleCounts, SPARED};
 use crate::{
     control::RequestCount,
     policy::{
@@ -86,15 +86,16 @@ impl Journal {
             Seen::InLog => answer.outcome.is_of_a_dry_run(),
             Seen::InLogAndAtCheck => false,
         };
+        let mode = Mode::of(answer.outcome.is_of_a_dry_run());
         if let Some(rule) = answer.banned_by.as_ref().filter(|_| is_stopped) {
-            self.rules.count(rule, BLOCKED);
+            self.rules.count(rule, mode, BLOCKED);
         }
         if visit.request.seen == Seen::AtCheck {
             return self.note_answer(visit, answer, now);
         }
         // A logged request has had its answer, so all that can follow is a ban.
         if let Some(Cause::Rule { name, ban: None }) = answer.decision.cause() {
-            self.rules.count(name, SPARED);
+            self.rules.count(name, mode, SPARED);
         }
     }
 
@@ -104,7 +105,7 @@ impl Journal {
         self.count(crawler, verdict, outcome);
         let Some(cause) = answer.decision.cause() else { return };
         if let Cause::Rule { name, .. } = cause {
-            self.rules.count(name, outcome.into());
+            self.rules.count(name, Mode::of(outcome.is_of_a_dry_run()), outcome.into());
         }
         if verdict == Verdict::Verified
             && !outcome.is_of_a_dry_run()

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::{
     parts::Daemon,
-    rule_counts::{BLOCKED, SOLVED, SPARED},
+    rule_counts::{BLOCKED, Mode, SPARED},
     view::View,
 };
 use crate::{
@@ -72,18 +72,18 @@ fn rule_counts(daemon: &Daemon, view: &View) -> Vec<RuleCount> {
 /// Each rule's state, and how many requests they all skipped.
 pub fn rule_statuses(daemon: &Daemon, view: &View) -> (Vec<RuleStatus>, u64) {
     let rules = view.settings.policy.rules.all();
-    let (counters, counts) = (daemon.effects.engine.counters(), rule_counts(daemon, view));
+    let counters = daemon.effects.engine.counters();
     let status = |rule: &Rule| {
         let (mut requests, mut bans, mut blocked) = (0, 0, 0);
-        let mut challenges = Challenges::default();
-        for RuleCount { action, count, .. } in
-            counts.iter().filter(|count| count.rule == *rule.name)
-        {
-            match &**action {
+        let mut challenges =
+            Challenges { solved: counters.budgets.solved(&rule.name), ..Challenges::default() };
+        // Once a rule is enforced, what its dry run would have done must not look like harm done.
+        let mode = Mode::of(view.settings.packets.dry_run || rule.is_dry_run);
+        for (action, count) in daemon.effects.journal.rules.of(&rule.name, mode) {
+            match action {
                 SPARED => {}
                 BLOCKED => blocked += count,
                 "ban" | "would-ban" => bans += count,
-                SOLVED => challenges.solved += count,
                 "challenge" | "would-challenge" => challenges.shown += count,
                 "wait" => challenges.waits += count,
                 _ => requests += count,
