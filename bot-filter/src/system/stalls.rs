@@ -30,8 +30,37 @@ const TIME_LIMIT: Duration = Duration::from_secs(5);
 const BLOCK_BYTES: u64 = 1 << 20;
 
 static IS_LIMITED: AtomicBool = AtomicBool::new(false);
+static ABANDONED: Mutex<Abandoned> = Mutex::new(Abandoned::new());
+
 /// The threads that were given up on. While one still waits, no other is started for its path.
-static ABANDONED: Mutex<BTreeMap<PathBuf, JoinHandle<()>>> = Mutex::new(BTreeMap::new());
+struct Abandoned {
+    threads: BTreeMap<PathBuf, JoinHandle<()>>,
+    /// How many times they have all been forgotten.
+    generation: u64,
+}
+
+impl Abandoned {
+    const fn new() -> Self {
+        Self { threads: BTreeMap::new(), generation: 0 }
+    }
+
+    fn forget(&mut self) {
+        self.threads.clear();
+        self.generation += 1;
+    }
+
+    fn is_waiting_for(&self, path: &Path) -> bool {
+        self.threads.get(path).is_some_and(|thread| !thread.is_finished())
+    }
+
+    /// A thread that started in an earlier generation may wait on a mount that is gone, so it says
+    /// nothing of what is at the path now.
+    fn add(&mut self, path: &Path, thread: JoinHandle<()>, started_in: u64) {
+        if started_in == self.generation {
+            self.threads.insert(path.into(), thread);
+        }
+    }
+}
 
 /// The daemon calls this once it has started, and has something to lose by waiting.
 pub fn limit_from_now_on() {
@@ -40,7 +69,7 @@ pub fn limit_from_now_on() {
 
 /// Gives each stalled path another try. A thread may wait for ever on a mount that was replaced.
 pub fn forget() {
-    locked(&ABANDONED).clear();
+    locked(&ABANDONED).forget();
 }
 
 /// Runs `work`, which uses `path`. It fails with `TimedOut` if `work` has not returned in time.
@@ -59,9 +88,10 @@ fn wait_for_progress<T: Send + 'static>(
     if !IS_LIMITED.load(Ordering::Relaxed) {
         return work(path, &|| {});
     }
-    if locked(&ABANDONED).get(path).is_some_and(|thread| !thread.is_finished()) {
+    if locked(&ABANDONED).is_waiting_for(path) {
         return Err(stalled());
     }
+    let generation = locked(&ABANDONED).generation;
     let ((sender, news), own_path) = (mpsc::channel(), path.to_owned());
     let thread = thread::Builder::new().name("reading".into()).spawn(move || {
         // Sending fails only if nobody waits any more.
@@ -75,7 +105,7 @@ fn wait_for_progress<T: Send + 'static>(
             Err(RecvTimeoutError::Disconnected) => panic!("reading {} panicked", path.display()),
             Err(RecvTimeoutError::Timeout) => {
                 warn!("{}: {}", path.display(), stalled());
-                locked(&ABANDONED).insert(path.into(), thread);
+                locked(&ABANDONED).add(path, thread, generation);
                 return Err(stalled());
             }
         }
@@ -113,4 +143,26 @@ pub fn read_up_to(path: &Path, max_bytes: usize) -> io::Result<Vec<u8>> {
         }
         Ok(body)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_read_from_before_a_reload_does_not_keep_its_path_stalled() {
+        let (path, mut abandoned) = (Path::new("table.tsv"), Abandoned::new());
+        let mut mounts = Vec::new();
+        let mut stalled_read = || {
+            let (mount, answers) = mpsc::channel::<()>();
+            mounts.push(mount);
+            thread::spawn(move || _ = answers.recv())
+        };
+        let before_the_reload = abandoned.generation;
+        abandoned.forget();
+        abandoned.add(path, stalled_read(), before_the_reload);
+        assert!(!abandoned.is_waiting_for(path));
+        abandoned.add(path, stalled_read(), abandoned.generation);
+        assert!(abandoned.is_waiting_for(path));
+    }
 }
