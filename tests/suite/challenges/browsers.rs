@@ -70,11 +70,13 @@ fn firefox_gets_in_over_http_and_tls_during_a_surge() {
     let browse = || {
         let mut firefox = Firefox::start(&lab);
         for site in SITES {
-            firefox.call("WebDriver:Navigate", &json!({"url": format!("{site}/page#a")}));
-            eventually("Firefox is in", || {
-                firefox.evaluate(TEXT).to_string().contains("GET /page")
+            let url = format!("{site}/page#a");
+            firefox.call("WebDriver:Navigate", &json!({"url": url}));
+            // One script reads both, since the other site's page has the same text.
+            eventually(&format!("Firefox is in at {url}"), || {
+                let page = firefox.evaluate(&format!("[location.href, {TEXT}]"));
+                page[0] == url && page[1].to_string().contains("GET /page")
             });
-            assert_eq!(firefox.evaluate("location.href"), format!("{site}/page#a"));
             firefox.call("WebDriver:DeleteAllCookies", &json!({}));
         }
     };
