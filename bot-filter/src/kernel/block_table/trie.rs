@@ -7,7 +7,14 @@ use bot_filter_common::{
 };
 
 use super::writer::Writer;
-use crate::policy::prefixes::{Family, Span};
+use crate::policy::{
+    list::MAX_PREFIXES,
+    prefixes::{Family, Span},
+};
+
+// The programs do not search a longer run, so its addresses would pass. A run starts with one
+// boundary, and each prefix can add two.
+const _: () = assert!(2 * MAX_PREFIXES < 1 << V6::MAX_STEPS);
 
 /// With more spans than this, a trie is too large for the cache and is kept dense.
 const MAX_SPARSE_SPANS: usize = 1 << 16;
