@@ -21,6 +21,7 @@ use crate::{
         request::{callers::TrustedCallers, hosts::HostPattern},
         robots,
         robots::Robots,
+        rules::Rule,
     },
     system::stalls,
 };
@@ -80,6 +81,11 @@ impl Settings {
     /// A week, unless `--refresh` says otherwise.
     pub fn networks_refresh(&self) -> Duration {
         self.refresh * 7
+    }
+
+    /// The daemon's own dry run covers every rule.
+    pub fn is_in_a_dry_run(&self, rule: &Rule) -> bool {
+        self.packets.dry_run || rule.is_dry_run
     }
 
     /// The site's own hosts.

@@ -290,13 +290,14 @@ pub struct SavedHistory {
 
 impl SavedHistory {
     pub fn new(settings: &Settings, warning: Option<String>) -> Self {
-        let dry_run = settings.packets.dry_run;
         let rules = settings.policy.rules.all().iter();
         let rules = rules.filter(|rule| rule.action != RuleAction::Allow);
         Self {
             state_dir: std::path::absolute(&settings.fixed.state_dir).unwrap_or_default(),
-            dry_run,
-            rules: rules.map(|rule| (rule.name.to_string(), dry_run || rule.is_dry_run)).collect(),
+            dry_run: settings.packets.dry_run,
+            rules: rules
+                .map(|rule| (rule.name.to_string(), settings.is_in_a_dry_run(rule)))
+                .collect(),
             sees_requests: settings.fixed.listen.is_some() || !settings.follow.is_empty(),
             follows_a_log: !settings.follow.is_empty(),
             is_unasked: false,

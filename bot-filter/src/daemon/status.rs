@@ -78,7 +78,7 @@ pub fn rule_statuses(daemon: &Daemon, view: &View) -> (Vec<RuleStatus>, u64) {
         let mut challenges =
             Challenges { solved: counters.budgets.solved(&rule.name), ..Challenges::default() };
         // Once a rule is enforced, what its dry run would have done must not look like harm done.
-        let mode = Mode::of(view.settings.packets.dry_run || rule.is_dry_run);
+        let mode = Mode::of(view.settings.is_in_a_dry_run(rule));
         for (action, count) in daemon.effects.journal.rules.of(&rule.name, mode) {
             match action {
                 SPARED => {}

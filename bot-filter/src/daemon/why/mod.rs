@@ -148,7 +148,7 @@ fn still_matters(view: &View, address: IpAddr, earlier: &Decided, shown: &Previe
     let is_allowed = view.all_lists().holder(address.into(), |spec| spec.role == Role::Allow);
     let is_in_force = match stop.cause {
         CauseKind::Rule => (view.settings.policy.rules.named(&stop.name))
-            .is_some_and(|rule| !stop.dry_run || is_dry_run || rule.is_dry_run),
+            .is_some_and(|rule| !stop.dry_run || view.settings.is_in_a_dry_run(rule)),
         // The same claim has just been judged again. A limit may have room at this moment.
         CauseKind::Policy | CauseKind::Robots => {
             (!stop.dry_run || is_dry_run)
